@@ -1,0 +1,71 @@
+"""Keeps unsafe names in tool declarations away from Gemini, and gives your code its own back."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from safetools._check import assert_clean, lint, plan
+from safetools._errors import (
+    MalformedCallError,
+    SafetoolsError,
+    SchemaError,
+    SchemaNameError,
+    ToolError,
+    ToolFileError,
+    TranslationError,
+    UnknownToolError,
+    UnsupportedSDKError,
+)
+from safetools._findings import Finding
+from safetools._names import RESERVED
+from safetools._policy import Policy
+from safetools._rename.plan import Plan
+
+__all__ = [
+    "RESERVED",
+    "Diagnosis",
+    "Finding",
+    "GuardedClient",
+    "MalformedCallError",
+    "Plan",
+    "Policy",
+    "SafetoolsError",
+    "SchemaError",
+    "SchemaNameError",
+    "ToolError",
+    "ToolFileError",
+    "Toolbox",
+    "TranslationError",
+    "Trial",
+    "UnknownToolError",
+    "UnsupportedSDKError",
+    "assert_clean",
+    "bisect",
+    "lint",
+    "plan",
+]
+
+# These load the SDK, which takes most of a second and which the lint does not need.
+_ON_FIRST_USE = {
+    "Diagnosis": "_bisect.diagnosis",
+    "Trial": "_bisect.diagnosis",
+    "bisect": "_bisect.experiment",
+    "GuardedClient": "_client",
+    "Toolbox": "_toolbox.toolbox",
+}
+
+if TYPE_CHECKING:
+    from safetools._bisect.diagnosis import Diagnosis, Trial
+    from safetools._bisect.experiment import bisect
+    from safetools._client import GuardedClient
+    from safetools._toolbox.toolbox import Toolbox
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _ON_FIRST_USE:
+            raise AttributeError(f"module 'safetools' has no attribute {name!r}")
+        value = getattr(importlib.import_module(f"safetools.{_ON_FIRST_USE[name]}"), name)
+        globals()[name] = value
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

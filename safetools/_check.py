@@ -1,0 +1,213 @@
+"""The one pipeline, case -> rename -> lint, that every entry point uses."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+from safetools._declarations.declaration import Declaration, Origin, ToolSet, finding_at
+from safetools._declarations.shapes import read_tools
+from safetools._errors import raise_errors
+from safetools._findings import Finding, place
+from safetools._names import quoted
+from safetools._policy import Options, Policy, can_rename, resolve
+from safetools._rename.aliases import cased_name, wire_tool_name
+from safetools._rename.plan import UNCHANGED, Plan
+from safetools._rename.rewrite import rewrite
+from safetools._rules import RULES
+from safetools._rules.names import refused_properties, refused_tool_name
+from safetools._rules.table import Field
+from safetools._rules.typed import needs_json_schema
+from safetools._schema.graph import Graph
+from safetools._schema.node import Problem, pointer
+from safetools._schema.snapshot import LimitError
+
+MAX_TOOLS = 512
+
+
+@dataclass(slots=True)
+class Checked:
+    """A declaration after the pipeline. Its plan is sound only if no finding is an error."""
+
+    declaration: Declaration
+    plan: Plan
+    findings: list[Finding]
+    graphs: dict[str, Graph]  # by schema key: nodes in original names, schema in wire names
+
+    @property
+    def is_renamed(self) -> bool:
+        return self.plan.name != self.plan.original_name or any(self.renames())
+
+    def renames(self) -> Iterator[tuple[str, str, str]]:
+        """The path, original name and wire name of each renamed property."""
+        for graph in self.graphs.values():
+            for node in graph.objects:
+                for name, alias in node.aliases.items():
+                    if name in node.properties:
+                        yield graph.path(node.properties[name]), name, alias
+
+
+def lint(
+    tools: object, *, policy: Policy | None = None, **options: Unpack[Options]
+) -> list[Finding]:
+    """Every finding on `tools` as they would be sent. Needs no client, key or network."""
+    policy = resolve(policy, options)
+    checked, findings = check_set(read_tools(tools), policy)
+    return [*findings, *too_many(len(checked), policy), *unused_renames(checked, policy)]
+
+
+def assert_clean(
+    tools: object, *, policy: Policy | None = None, **options: Unpack[Options]
+) -> None:
+    """Raise `SchemaError`, or `SchemaNameError` for a name, if `lint` finds an error."""
+    raise_errors(lint(tools, policy=policy, **options))
+
+
+def plan(declaration: object, *, policy: Policy | None = None, **options: Unpack[Options]) -> Plan:
+    """The wire form of one tool, and its translation both ways, for use with any client."""
+    policy = resolve(policy, options)
+    tools = read_tools(declaration)
+    if tools.findings:
+        raise_errors(_kept(tools.findings, policy))
+    if len(tools.declarations) != 1:
+        raise ValueError(f"plan() takes one function declaration, not {len(tools.declarations)}")
+    checked = check(tools.declarations[0], policy, structure=False)
+    if checked.findings:
+        raise_errors(checked.findings)
+    return checked.plan
+
+
+def check_set(tools: ToolSet, policy: Policy) -> tuple[list[Checked], list[Finding]]:
+    """Check each tool by every rule, and that no two share a wire name."""
+    checked = [check(declaration, policy, structure=True) for declaration in tools.declarations]
+    findings = [*_kept(tools.findings, policy), *(f for each in checked for f in each.findings)]
+    findings += duplicates(((each.plan, each.declaration.at("name")) for each in checked), policy)
+    return checked, findings
+
+
+def check(declaration: Declaration, policy: Policy, *, structure: bool) -> Checked:
+    """Without `structure`, only names, limits and whatever hides names are checked."""
+    name = declaration.name
+    wire_name = wire_tool_name(name, policy)
+    findings: list[Finding] = []
+    if refusal := refused_tool_name(name, wire_name):
+        findings.append(_about_tool(declaration, "invalid-tool-name", "name", *refusal))
+    if structure and len(keys := declaration.schema_keys) > 1:
+        message = f"has a schema under both `{keys[0]}` and `{keys[1]}`"
+        findings.append(
+            _about_tool(declaration, "both-schema-fields", keys[1], message, "keep one")
+        )
+
+    graphs = {}
+    schema, translator = None, UNCHANGED
+    for key in declaration.schema_keys:
+        try:
+            graph = graphs[key] = Graph(declaration.fields[key], typed=declaration.is_typed(key))
+        except LimitError as limit:
+            hint = "split the tool, or share definitions with `$ref`"
+            findings.append(
+                _about_tool(declaration, "size-limit", key, f"the schema {limit}", hint)
+            )
+            continue
+        # The structure rules come first: they speak of the schema as it was written.
+        problems = [*graph.problems, *_structure(graph, policy)] if structure else graph.problems[:]
+        if can_rename(policy):
+            rewritten = rewrite(graph, policy)
+            problems += rewritten.problems
+            translator = rewritten.translator or translator
+        problems += refused_properties(graph, policy)
+        if problems:
+            wanted = (problem for problem in problems if problem.rule not in policy.ignore)
+            findings += (_about_schema(declaration, key, graph, problem) for problem in wanted)
+        schema = graph.schema
+    if findings:
+        findings = _kept(findings, policy)
+    return Checked(declaration, Plan(wire_name, schema, name, translator), findings, graphs)
+
+
+def duplicates(tools: Iterable[tuple[Plan, Origin | None]], policy: Policy) -> list[Finding]:
+    first: dict[str, tuple[Plan, Origin | None]] = {}
+    findings = []
+    for tool in tools:
+        earlier = first.setdefault(tool[0].name, tool)
+        if earlier is tool:
+            continue
+        (later, origin), name = tool, tool[0].original_name
+        message = "another tool has this name"
+        if earlier[0].original_name != name:
+            other = quoted(earlier[0].original_name)
+            message = f"would be sent as {quoted(later.name)}, and so would {other}"
+        if earlier[1]:
+            message += f", at {place(finding_at(earlier[1], 'duplicate-tool', 'error'))}"
+        about = {"tool": name, "name": name, "message": message}
+        hint = "remove or rename one of the two"
+        findings.append(finding_at(origin, "duplicate-tool", "error", hint=hint, **about))
+    return _kept(findings, policy)
+
+
+def too_many(count: int, policy: Policy) -> list[Finding]:
+    if count <= MAX_TOOLS:
+        return []
+    message = f"there are {count} tools, and a request may have {MAX_TOOLS}"
+    hint = "send a part of them with each request, for example with `toolbox.select`"
+    return _kept([Finding("too-many-tools", "error", message=message, hint=hint)], policy)
+
+
+def unused_renames(checked: list[Checked], policy: Policy) -> list[Finding]:
+    if not policy.rename and not policy.rename_tools:
+        return []
+    objects = (node for each in checked for graph in each.graphs.values() for node in graph.objects)
+    properties = {cased_name(name, policy) for node in objects for name in node.properties}
+    tools = {each.declaration.name for each in checked}
+    hint = "remove the entry, or correct it"
+    if policy.case:
+        hint += "; `rename` takes names as they are after `case`"
+    findings = [
+        Finding("unused-rename", "warning", name=name, message=message, hint=hint)
+        for option, noun, used in (
+            ("rename", "property", properties),
+            ("rename_tools", "tool", tools),
+        )
+        for name in getattr(policy, option)
+        if name not in used
+        for message in [f"`{option}` has {quoted(name)}, and no {noun} has that name"]
+    ]
+    return _kept(findings, policy)
+
+
+def _structure(graph: Graph, policy: Policy) -> Iterator[Problem]:
+    field = Field.JSON
+    if graph.typed:
+        if (problem := needs_json_schema(graph)) is None:
+            field = Field.TYPED
+        elif not graph.problems:
+            yield problem
+    for rule in RULES.values():
+        if rule.check and rule.field in (field, Field.BOTH) and rule.name not in policy.ignore:
+            yield from rule.check(graph)
+
+
+def _kept(findings: Iterable[Finding], policy: Policy) -> list[Finding]:
+    return [finding for finding in findings if finding.rule not in policy.ignore]
+
+
+def _about_tool(declaration: Declaration, rule: str, key: str, message: str, hint: str) -> Finding:
+    name = declaration.name
+    about = {"tool": name, "name": name, "message": message, "hint": hint}
+    return finding_at(declaration.at(key), rule, RULES[rule].severity, **about)
+
+
+def _about_schema(declaration: Declaration, key: str, graph: Graph, problem: Problem) -> Finding:
+    node = problem.node
+    steps = (*node.steps, *problem.at)
+    path = graph.path(node)
+    is_property = node.keyword == "properties"
+    about: dict[str, Any] = {
+        "tool": declaration.name,
+        "name": (node.key if is_property else "") if problem.name is None else problem.name,
+        "path": path,
+        "pointer": pointer(steps),
+        "message": f"{path or (quoted('') if is_property else 'the schema')} {problem.message}",
+        "hint": problem.hint,
+    }
+    severity = problem.severity or RULES[problem.rule].severity
+    return finding_at(declaration.at(key, *steps), problem.rule, severity, **about)

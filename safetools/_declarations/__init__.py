@@ -1,0 +1,1 @@
+"""Every accepted shape of tool and of file, read into one `Declaration`."""

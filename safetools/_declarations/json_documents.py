@@ -1,0 +1,130 @@
+"""JSON and JSON Lines, with the line of any key on demand."""
+
+import bisect
+import json
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NoReturn
+
+from safetools._declarations.documents import Document, Unreadable, repeated_key, utf8
+from safetools._schema.node import Step
+
+_FILLER = re.compile(r"[\s,:]*")
+_decode_at = json.JSONDecoder().raw_decode
+
+
+def read_json(raw: bytes) -> list[Document]:
+    try:
+        text = raw.decode(json.detect_encoding(raw))
+    except UnicodeDecodeError:
+        raise Unreadable("the file is not UTF-8 or UTF-16", "save it as UTF-8") from None
+    return [_Text(text).parse()] if text.strip() else []
+
+
+def read_json_lines(raw: bytes) -> list[Document]:
+    lines = enumerate(utf8(raw, "JSON Lines").split("\n"), 1)
+    return [_Text(line, number, is_line=True).parse() for number, line in lines if line.strip()]
+
+
+class _Suspect(Exception):
+    """Something that `json` would accept, and whose place it does not know."""
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    built = dict(pairs)
+    if len(built) < len(pairs):
+        raise _Suspect
+    return built
+
+
+def _constant(name: str) -> NoReturn:
+    raise _Suspect
+
+
+class _Text:
+    def __init__(self, text: str, first_line: int = 1, *, is_line: bool = False) -> None:
+        self._text = text
+        self._first_line = first_line
+        self._is_line = is_line
+        self._indexes: dict[int, dict[Step, tuple[int, int]]] = {}
+
+    def parse(self) -> Document:
+        try:
+            try:
+                content = json.loads(
+                    self._text, object_pairs_hook=_object, parse_constant=_constant
+                )
+            except _Suspect:
+                json.loads(self._text)  # the search below needs the rest to be well formed
+                raise self._suspect() from None
+        except json.JSONDecodeError as error:
+            raise self._syntax_error(error) from None
+        return Document(content, self.locate)
+
+    def locate(self, steps: Sequence[Step]) -> tuple[int, int]:
+        """The place of the last step that exists: a key's own, or an item's."""
+        label = value = self._skip(0)
+        for step in steps:
+            if value not in self._indexes:
+                self._indexes[value] = {key: (at, to) for key, at, to in self._members(value)}
+            index = self._indexes[value]
+            if isinstance(step, str) and step not in index and step.isdecimal():
+                step = int(step)
+            if step not in index:
+                break
+            label, value = index[step]
+        return self._place(label)
+
+    def _members(self, start: int) -> Iterator[tuple[Step, int, int]]:
+        """Each member's key or index, where it begins, and where its value does."""
+        text = self._text
+        if text[start] not in "{[":
+            return
+        at, index = self._skip(start + 1), 0
+        while text[at] not in "}]":
+            key: Step = index
+            value = at
+            if text[start] == "{":
+                key, end = _decode_at(text, at)
+                value = self._skip(end)
+            yield key, at, value
+            at, index = self._skip(_decode_at(text, value)[1]), index + 1
+
+    def _suspect(self) -> Unreadable:
+        pending = [self._skip(0)]
+        for start in pending:
+            if self._text.startswith(("NaN", "Infinity", "-Infinity"), start):
+                break
+            seen = set()
+            for key, at, value in self._members(start):
+                if key in seen:
+                    return repeated_key(str(key), self._place(at))
+                seen.add(key)
+                pending.append(value)
+        return Unreadable("JSON has no NaN or Infinity", "write a number", self._place(start))
+
+    def _syntax_error(self, error: json.JSONDecodeError) -> Unreadable:
+        rest = self._text[error.pos :].strip()
+        hint = "look for a missing or trailing comma, a comment, or a missing bracket or quote"
+        cause = error.msg.removesuffix(" at").removesuffix(" starting")
+        if not rest or error.msg.startswith("Unterminated"):
+            cause, hint = "it ends too early", "it may have been cut off while it was written"
+            if self._is_line:
+                hint = "JSON Lines has one whole value a line; other JSON goes in a .json file"
+        elif error.msg == "Extra data" and rest[0] in "{[" and not self._is_line:
+            cause = "a second value follows the first"
+            hint = "if it has one tool a line, it is JSON Lines: give it the extension .jsonl"
+        return Unreadable(f"this is not valid JSON: {cause}", hint, self._place(error.pos))
+
+    def _skip(self, at: int) -> int:
+        filler = _FILLER.match(self._text, at)
+        return filler.end() if filler else at
+
+    def _place(self, offset: int) -> tuple[int, int]:
+        line = bisect.bisect_right(self._line_starts, offset) - 1
+        return self._first_line + line, offset - self._line_starts[line] + 1
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(newline.end() for newline in re.finditer("\r\n?|\n", self._text))]

@@ -1,0 +1,90 @@
+"""Every error that safetools raises. Each holds data, and is formatted last."""
+
+import textwrap
+from collections.abc import Iterable
+from typing import Any
+
+from safetools._findings import NAME_RULES, Finding
+from safetools._names import counted
+
+
+class SafetoolsError(Exception):
+    """The base of every error of this library."""
+
+
+class SchemaError(SafetoolsError, ValueError):
+    """Tool declarations that must not be sent. `findings` has every error among them."""
+
+    def __init__(self, findings: Iterable[Finding]) -> None:
+        self.findings = list(findings)
+        super().__init__(self.findings)
+
+    def __str__(self) -> str:
+        lines = (textwrap.indent(str(finding), "  ") for finding in self.findings)
+        return "\n".join([self._headline(), *lines])
+
+    def _headline(self) -> str:
+        only_names = all(finding.rule in NAME_RULES for finding in self.findings)
+        noun = "unsafe name" if only_names else "error"
+        return f"{counted(len(self.findings), noun)} in the tool declarations"
+
+
+class SchemaNameError(SchemaError):
+    """A `SchemaError` with a name rule among its findings."""
+
+
+class ToolFileError(SchemaError):
+    """A file that cannot be read as tools at all."""
+
+    def _headline(self) -> str:
+        return "the tools could not be read"
+
+
+class TranslationError(SafetoolsError, ValueError):
+    """Arguments that cannot be translated without a loss or a guess.
+
+    `response` is the answer that held them, as the JSON that the server sent, or `None` if
+    nothing was sent.
+    """
+
+    def __init__(self, message: str, response: Any = None) -> None:
+        super().__init__(message)
+        self.response = response
+
+
+class MalformedCallError(SafetoolsError):
+    """A turn that ended in `MALFORMED_FUNCTION_CALL`.
+
+    `response` is the JSON that the server sent. `suspects` are the findings that are known or
+    feared to cause this.
+    """
+
+    def __init__(
+        self, message: str, response: Any = None, model: str = "", suspects: Iterable[Finding] = ()
+    ) -> None:
+        super().__init__(message)
+        self.response = response
+        self.model = model
+        self.suspects = list(suspects)
+
+
+class UnsupportedSDKError(SafetoolsError):
+    """google-genai has changed, or is set up, so that the guard cannot see what it sends."""
+
+
+class UnknownToolError(SafetoolsError, KeyError, ValueError):
+    """A name that is not in the toolbox."""
+
+    def __str__(self) -> str:
+        return Exception.__str__(self)  # KeyError would put the sentence in quotes
+
+
+class ToolError(SafetoolsError):
+    """Raise this in a handler to give its text to the model as the call's error."""
+
+
+def raise_errors(findings: Iterable[Finding]) -> None:
+    errors = [finding for finding in findings if finding.severity == "error"]
+    if errors:
+        about_names = any(finding.rule in NAME_RULES for finding in errors)
+        raise (SchemaNameError if about_names else SchemaError)(errors)

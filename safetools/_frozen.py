@@ -1,0 +1,19 @@
+"""A mapping for frozen values."""
+
+from typing import Any, NoReturn
+
+
+class FrozenMap(dict[str, str]):
+    """Read-only, yet unlike `MappingProxyType` it can be hashed, pickled and dumped as JSON."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (dict(self),)
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError("this mapping is frozen; change a copy, made with dict()")
+
+    __setitem__ = __delitem__ = __ior__ = _refuse
+    clear = pop = popitem = setdefault = update = _refuse

@@ -1,0 +1,39 @@
+"""A cache that is bounded by the size of what it holds."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable
+from typing import Generic, TypeVar
+
+V = TypeVar("V")
+
+_BYTES_PER_ENTRY = 300
+
+
+class Lru(Generic[V]):
+    """Drops the least recently used entries past `capacity` bytes. Safe across threads."""
+
+    def __init__(self, capacity: int) -> None:
+        self._free = self._capacity = capacity
+        self._entries: OrderedDict[Hashable, tuple[V, int]] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable) -> V | None:
+        with self._lock:
+            entry = self._entries.get(key)
+            if entry is None:
+                return None
+            self._entries.move_to_end(key)
+            return entry[0]
+
+    def put(self, key: Hashable, value: V, size: int = 0) -> None:
+        size += _BYTES_PER_ENTRY
+        with self._lock:
+            if old := self._entries.pop(key, None):
+                self._free += old[1]
+            if size > self._capacity:
+                return
+            self._entries[key] = value, size
+            self._free -= size
+            while self._free < 0:
+                self._free += self._entries.popitem(last=False)[1][1]

@@ -1,0 +1,141 @@
+"""What to rename and what to let pass, as one frozen value."""
+
+import dataclasses
+import difflib
+import os
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypedDict
+
+from safetools._findings import RULE_NAMES, UNIGNORABLE
+from safetools._frozen import FrozenMap
+from safetools._names import property_rule, quoted
+
+Case = Literal["camel", "snake"]
+
+_NO_RENAMES = FrozenMap()
+
+
+class Options(TypedDict, total=False):
+    """The keywords of `Policy`, which every entry point takes too."""
+
+    case: Case | None
+    rename: Mapping[str, str]
+    rename_tools: Mapping[str, str]
+    auto_rename: bool
+    allow: Collection[str]
+    ignore: Collection[str]
+
+
+OPTIONS = frozenset(Options.__annotations__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """How names go onto the wire: `case`, then `rename`, then `auto_rename`, then the lint.
+
+    Attributes:
+        case: Convert identifier-shaped property names to `"camel"` or `"snake"` case.
+        rename: Property names, as they are after `case`, to wire names.
+        rename_tools: Tool names to wire names.
+        auto_rename: Give an alias to every name that would still be refused.
+        allow: Property names to send as they are.
+        ignore: Rules to turn off. Their names get no alias.
+    """
+
+    case: Case | None = None
+    rename: Mapping[str, str] = _NO_RENAMES
+    rename_tools: Mapping[str, str] = _NO_RENAMES
+    auto_rename: bool = False
+    allow: Collection[str] = frozenset()
+    ignore: Collection[str] = frozenset()
+
+    def __post_init__(self) -> None:
+        if self.case not in (None, "camel", "snake"):
+            raise ValueError(f'case must be "camel" or "snake", not {self.case!r}')
+        if not isinstance(self.auto_rename, bool):
+            raise TypeError(f"auto_rename must be true or false, not {self.auto_rename!r}")
+        for option in ("rename", "rename_tools"):
+            object.__setattr__(self, option, _name_map(option, getattr(self, option)))
+        for option in ("allow", "ignore"):
+            object.__setattr__(self, option, _name_set(option, getattr(self, option)))
+        for rule in sorted(self.ignore):
+            if rule not in RULE_NAMES:
+                raise ValueError(unknown("rule", rule, RULE_NAMES))
+            if rule in UNIGNORABLE:
+                raise ValueError(f"the rule {quoted(rule)} cannot be ignored")
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str] = "pyproject.toml") -> "Policy":
+        """Read `[tool.safetools]`. A file without that table gives the default policy."""
+        import tomllib
+
+        try:
+            document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+            tools = document.get("tool", {})
+            table = tools.get("safetools", {}) if isinstance(tools, dict) else {}
+            if not isinstance(table, dict):
+                raise ValueError("[tool.safetools] must be a table")
+            options = {key.replace("-", "_"): value for key, value in table.items()}
+            if len(options) < len(table):
+                raise ValueError("an option is given twice, with `-` and with `_`")
+            return resolve(cls(), options)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{os.fspath(path)}: {error}") from None
+
+
+def resolve(policy: Policy | None, options: Mapping[str, Any]) -> Policy:
+    """The policy of one call: keywords override `policy`."""
+    if policy is None:
+        # Building a policy costs as much as planning a small tool, so the usual two are ready.
+        if len(options) == 1 and options.get("auto_rename") is True:
+            return _AUTOMATIC
+        policy = _DEFAULT
+    elif not isinstance(policy, Policy):
+        raise TypeError(f"policy must be a Policy, such as Policy.load(path), not {policy!r}")
+    if not options:
+        return policy
+    if strangers := options.keys() - OPTIONS:
+        raise TypeError(unknown("option", min(strangers), OPTIONS))
+    return dataclasses.replace(policy, **options)
+
+
+def can_rename(policy: Policy) -> bool:
+    return bool(policy.case or policy.rename or policy.rename_tools or policy.auto_rename)
+
+
+def refusing_rule(policy: Policy, wire_name: str) -> str | None:
+    """The rule that, under this policy, keeps a property name off the wire."""
+    rule = property_rule(wire_name)
+    return None if rule is None or rule in policy.ignore or wire_name in policy.allow else rule
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    """A sentence about a mistyped name."""
+    choices = sorted(known)
+    if close := difflib.get_close_matches(name, choices, n=1):
+        return f"unknown {kind} {quoted(name)}; did you mean {quoted(close[0])}?"
+    listed = ", ".join(choices[:30]) + (", ..." if len(choices) > 30 else "")
+    return f"unknown {kind} {quoted(name)}; the {kind}s are: {listed or 'none'}"
+
+
+def _name_map(option: str, names: object) -> FrozenMap:
+    if isinstance(names, FrozenMap):
+        return names
+    if isinstance(names, Mapping) and all(isinstance(n, str) for p in names.items() for n in p):
+        return FrozenMap(names)
+    raise TypeError(f'{option} must map names to names, like {{"in": "in_"}}, not {names!r}')
+
+
+def _name_set(option: str, names: object) -> frozenset[str]:
+    # A lone string is a collection too, of letters, and that is never what was meant.
+    if isinstance(names, Iterable) and not isinstance(names, str | Mapping):
+        members = list(names)
+        if all(isinstance(name, str) for name in members):
+            return frozenset(members)
+    raise TypeError(f"{option} must be a list or set of names, not {names!r}")
+
+
+_DEFAULT = Policy()
+_AUTOMATIC = Policy(auto_rename=True)

@@ -1,0 +1,158 @@
+"""The rules about the shape of a well-formed schema."""
+
+from collections.abc import Iterator
+
+from safetools._names import counted, quoted
+from safetools._rules.cycles import endless_references
+from safetools._rules.table import Field, Grade, github, rule
+from safetools._schema.graph import Graph
+from safetools._schema.node import Node, Problem, reachable
+from safetools._schema.patterns import Matcher
+from safetools._schema.position import Position, positions
+
+_GEMINI_DEPTH = 32
+
+
+@rule(
+    "root-not-object",
+    "error",
+    Field.BOTH,
+    Grade.DOCUMENTED,
+    github("diegosouzapw/OmniRoute/issues/3357"),
+)
+def root_not_object(graph: Graph) -> Iterator[Problem]:
+    """The root of the schema is not of type object. Where `type` is only left out, a warning."""
+    root = graph.root
+    if root.types == ["object"] or any(problem.node is root for problem in graph.problems):
+        return
+    types = next((node.types for node in reachable([root], Node.unconditional) if node.types), [])
+    if root.verdict is not None or (types and "object" not in types):
+        hint = "wrap it in an object, as one property"
+        yield Problem(
+            "root-not-object", root, "is not an object", hint, ("type",) if root.types else ()
+        )
+    else:
+        message, hint = "does not say that it is an object", 'set "type": "object"'
+        yield Problem("root-not-object", root, message, hint, severity="warning")
+
+
+@rule(
+    "undefined-required",
+    "error",
+    Field.BOTH,
+    Grade.REPORTED,
+    github("Kilo-Org/kilocode/pull/11955"),
+    github("genkit-ai/genkit/issues/5656"),
+)
+def undefined_required(graph: Graph) -> Iterator[Problem]:
+    """`required` names no property, which gives a 400.
+
+    Where another branch of the same object defines the name, or a pattern does, a warning.
+    """
+    missing: dict[Node, dict[str, int]] = {}
+    for node in graph.nodes:
+        required = node.schema.get("required")
+        if isinstance(required, list) and isinstance(node.schema.get("properties"), dict | None):
+            for index, name in enumerate(required):
+                if isinstance(name, str) and name not in node.properties:
+                    missing.setdefault(node, {}).setdefault(name, index)
+    defined = _defined_nearby(graph, missing) if missing else set()
+    for node, names in missing.items():
+        for name, index in names.items():
+            is_near = (node, name) in defined
+            where = "only another part of the schema defines" if is_near else "is not a property"
+            yield Problem(
+                "undefined-required",
+                node,
+                f"requires {quoted(name)}, which {where}",
+                "define it in `properties` beside this `required`, or remove it",
+                ("required", index),
+                name,
+                "warning" if is_near else None,
+            )
+
+
+def _defined_nearby(graph: Graph, missing: dict[Node, dict[str, int]]) -> set[tuple[Node, str]]:
+    matcher = Matcher()
+    found = positions(graph.nodes, graph.leading_to(missing).__contains__, matcher)
+    return {
+        (node, name)
+        for position in found or [Position(graph.nodes)]
+        for node in position.nodes
+        for name in missing.get(node, ())
+        if name in position.declared
+        or any(matcher.search(p, name) is not False for n in position.open for p in n.patterns)
+    }
+
+
+@rule(
+    "required-ref-cycle",
+    "error",
+    Field.JSON,
+    Grade.REPORTED,
+    github("google-gemini/gemini-cli/issues/14945"),
+)
+def required_ref_cycle(graph: Graph) -> Iterator[Problem]:
+    """A `$ref` loop has no way out: no optional property, null or possibly empty array."""
+    for node in endless_references(graph) if graph.references else ():
+        hint = "make one property in the loop optional or nullable"
+        yield Problem(
+            "required-ref-cycle", node, "closes a `$ref` loop that no value can end", hint
+        )
+
+
+@rule(
+    "old-draft-keyword",
+    "warning",
+    Field.JSON,
+    Grade.SINGLE,
+    "one project's measurements on Gemini 3.8 Flash",
+)
+def old_draft_keyword(graph: Graph) -> Iterator[Problem]:
+    """`items` is a list, or `exclusiveMinimum` or `exclusiveMaximum` a boolean."""
+    forms = (
+        ("items", list, "write `prefixItems`"),
+        ("exclusiveMinimum", bool, "give it the bound itself, in place of `minimum`"),
+        ("exclusiveMaximum", bool, "give it the bound itself, in place of `maximum`"),
+    )
+    for node in graph.nodes:
+        for keyword, kind, hint in forms:
+            if type(node.schema.get(keyword)) is kind:
+                message = f"has `{keyword}` in the form of an older draft"
+                yield Problem("old-draft-keyword", node, message, hint, (keyword,))
+
+
+@rule("too-deep", "warning", Field.BOTH, Grade.DOCUMENTED, github("zereight/gitlab-mcp/issues/223"))
+def too_deep(graph: Graph) -> Iterator[Problem]:
+    """A schema is nested more than 32 levels deep. How Google counts levels is not known."""
+    for node in graph.nodes:
+        if node.depth > _GEMINI_DEPTH:
+            message = f"is nested more than {_GEMINI_DEPTH} levels deep"
+            yield Problem("too-deep", node, message, "flatten the schema")
+            return
+
+
+@rule(
+    "title-annotation",
+    "warning",
+    Field.JSON,
+    Grade.REPORTED,
+    github("googleapis/python-genai/issues/1732"),
+    github("PrefectHQ/fastmcp/issues/3860"),
+)
+def title_annotation(graph: Graph) -> Iterator[Problem]:
+    """A nested object has a `title`, which has given malformed calls on Gemini 2.5 Flash.
+
+    There is one finding a tool. The guard removes nothing.
+    """
+    titled = [
+        node
+        for node in graph.nodes
+        if node.trail
+        and isinstance(node.schema.get("title"), str)
+        and (node.properties or "object" in node.types)
+    ]
+    if titled:
+        more = f", like {counted(len(titled) - 1, 'other object')}" if len(titled) > 1 else ""
+        hint = "if calls come back malformed, remove `title` from nested objects"
+        yield Problem("title-annotation", titled[0], f"has a `title`{more}", hint, ("title",))

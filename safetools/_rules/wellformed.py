@@ -1,0 +1,102 @@
+"""The rules that ask whether there is a schema at all."""
+
+import difflib
+from collections.abc import Iterator
+
+from safetools._names import quoted
+from safetools._rules.table import Field, Grade, describe, github, rule
+from safetools._schema.graph import Graph
+from safetools._schema.keywords import SUBSCHEMAS, TYPES, VALUES
+from safetools._schema.node import Node, Problem
+from safetools._schema.snapshot import MAX_DEPTH, MAX_NODES
+from safetools._schema.walk import kind_of
+
+describe(
+    "unresolved-ref",
+    "error",
+    Field.BOTH,
+    Grade.OWN,
+    text="""A `$ref` leads to nothing, or to another document.
+
+    The names behind it cannot be checked. Nothing is ever fetched.""",
+)
+describe(
+    "size-limit",
+    "error",
+    Field.BOTH,
+    Grade.OWN,
+    text=f"""A schema is over {MAX_DEPTH} levels deep, has over {MAX_NODES:,} nodes, or contains itself.
+
+    Shared Python objects and YAML anchors count as often as they would be sent. This rule cannot
+    be ignored.""",
+)
+describe(
+    "both-schema-fields",
+    "error",
+    Field.NEITHER,
+    Grade.DOCUMENTED,
+    "the docstring of google.genai.types.FunctionDeclaration.parameters_json_schema",
+    text="A declaration sets both `parameters` and `parameters_json_schema`.",
+)
+describe(
+    "too-many-tools",
+    "error",
+    Field.NEITHER,
+    Grade.DOCUMENTED,
+    github("google-gemini/gemini-cli/issues/19083"),
+    text="""One set has over 512 tools.
+
+    A toolbox may hold more, and refuses to hand out more at once.""",
+)
+
+_PYTHON_TYPES = {
+    **{"dict": "object", "list": "array", "tuple": "array", "str": "string", "text": "string"},
+    **{"int": "integer", "float": "number", "double": "number", "bool": "boolean"},
+}
+
+
+@rule("malformed-schema", "error", Field.BOTH, Grade.OWN)
+def malformed_schema(graph: Graph) -> Iterator[Problem]:
+    """Something is not a tool or not a schema.
+
+    Examples are `properties` as a list, a schema given as a string, a misspelt key such as
+    `paramters`, and an unknown `type`. Those that hide names from the lint stop a request too.
+    """
+    for node in graph.nodes:
+        for keyword, message, hint in _faults(node):
+            yield Problem("malformed-schema", node, message, hint, (keyword,))
+
+
+def _faults(node: Node) -> Iterator[tuple[str, str, str]]:
+    schema = node.schema
+    declared = schema.get("type")
+    if declared is not None:
+        for name in declared if isinstance(declared, list) else [declared]:
+            if not isinstance(name, str):
+                hint = 'a type is a name; in YAML write "null" in quotes'
+                yield "type", f"has {kind_of(name)} as a `type`", hint
+            elif name.lower() not in TYPES and name != "TYPE_UNSPECIFIED":
+                hint = f"write {_PYTHON_TYPES.get(name.lower()) or ', '.join(sorted(TYPES))}"
+                yield "type", f"has the unknown type {quoted(name)}", hint
+    required = schema.get("required")
+    if required is not None and not (
+        isinstance(required, list) and all(isinstance(name, str) for name in required)
+    ):
+        hint = "list the required properties' names, as text, beside `properties`"
+        yield "required", "has a `required` that is not a list of names", hint
+    if not isinstance(schema.get("enum"), list | None):
+        yield "enum", f"has {kind_of(schema['enum'])} as its `enum`", "write a list of values"
+    if "properties" not in schema and not node.children and not node.targets:
+        yield from _stray_properties(node)
+
+
+def _stray_properties(node: Node) -> Iterator[tuple[str, str, str]]:
+    """Properties that no walk would find, because they are not under `properties`."""
+    for key, value in node.schema.items():
+        if type(value) is not dict or key in VALUES or key in SUBSCHEMAS:
+            continue
+        if difflib.get_close_matches(str(key).lower(), ["properties"], cutoff=0.75):
+            yield key, f"has {quoted(key)}, which is not a keyword", "write `properties`"
+        elif node.trail is None and "type" in value and not str(key).startswith("x-"):
+            hint = 'write {"type": "object", "properties": {...}} around the properties'
+            yield key, f"has the property {quoted(key)} outside `properties`", hint

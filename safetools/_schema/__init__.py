@@ -1,0 +1,1 @@
+"""JSON Schema and the SDK's typed Schema: one keyword table, one walk, references."""

@@ -1,0 +1,84 @@
+"""A whole schema as linked nodes."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+from safetools._schema.node import Node, reachable
+from safetools._schema.references import Reference, link
+from safetools._schema.snapshot import snapshot
+from safetools._schema.walk import Walk
+
+# Through a long chain of references a path grows without end; a definition's name then serves.
+_LONGEST_PATH = 1000
+
+
+class Graph:
+    """The nodes of a private copy of `schema`. Raises `LimitError` past a limit.
+
+    `typed` says that the schema stands in `parameters`, where `ref` is a keyword.
+    """
+
+    def __init__(self, schema: Any, *, typed: bool = False) -> None:
+        self.schema = snapshot(schema)
+        self.typed = typed
+        walk = Walk()
+        self.root = walk.visit(self.schema, None, 0)
+        self.references: list[Reference] = (
+            link(walk, self.root, typed=typed) if walk.linking else []
+        )
+        self.nodes = walk.nodes
+        self.objects = walk.objects
+        self.problems = walk.problems
+
+    def leading_to(self, goals: Iterable[Node]) -> set[Node]:
+        """`goals`, and every node that describes a value with one of theirs inside it."""
+        return set(reachable(goals, lambda node: self._predecessors.get(node, ())))
+
+    def path(self, node: Node) -> str:
+        """Where the node's value stands in a call's arguments, such as `relations[].from`."""
+        return self._paths.get(node, "")
+
+    @cached_property
+    def _predecessors(self) -> dict[Node, list[Node]]:
+        predecessors = defaultdict(list)
+        for node in self.nodes:
+            if node.children or node.in_place:
+                for successor in node.successors():
+                    predecessors[successor].append(node)
+        return predecessors
+
+    @cached_property
+    def _paths(self) -> dict[Node, str]:
+        paths: dict[Node, str] = {}
+        for start in self.nodes:  # the root, then whatever nothing leads to
+            if start in paths:
+                continue
+            paths[start] = ".".join(map(str, start.steps))
+            queue = [start]
+            for node in queue:
+                for child, path in _paths_below(node, paths[node]):
+                    if child not in paths:
+                        paths[child] = path
+                        queue.append(child)
+        return paths
+
+
+def _paths_below(node: Node, path: str) -> Iterator[tuple[Node, str]]:
+    dotted = f"{path}." if path else ""
+    for child in node.children:
+        match child.keyword:
+            case "$defs" | "definitions":
+                pass
+            case "properties":
+                yield child, f"{dotted}{child.key}"
+            case "patternProperties" | "additionalProperties" | "unevaluatedProperties":
+                yield child, f"{dotted}*"
+            case "items" | "prefixItems" | "additionalItems" | "unevaluatedItems" | "contains":
+                yield child, f"{path}[{'' if child.key is None else child.key}]"
+            case _:
+                yield child, path
+    if len(path) < _LONGEST_PATH:
+        for target in node.targets:
+            yield target, path
