@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 from safetools._declarations.declaration import Declaration, Origin, ToolSet, finding_at
 from safetools._declarations.shapes import read_tools
@@ -15,13 +15,22 @@ from safetools._rename.plan import UNCHANGED, Plan
 from safetools._rename.rewrite import rewrite
 from safetools._rules import RULES
 from safetools._rules.names import refused_properties, refused_tool_name
+from safetools._rules.structure import title_annotation
 from safetools._rules.table import Field
 from safetools._rules.typed import needs_json_schema
 from safetools._schema.graph import Graph
-from safetools._schema.node import Problem, pointer
+from safetools._schema.node import Node, Problem, pointer
 from safetools._schema.snapshot import LimitError
+from safetools._schema.walk import kind_of
 
 MAX_TOOLS = 512
+
+
+class Rename(NamedTuple):
+    path: str
+    name: str
+    alias: str
+    node: Node
 
 
 @dataclass(slots=True)
@@ -35,15 +44,15 @@ class Checked:
 
     @property
     def is_renamed(self) -> bool:
-        return self.plan.name != self.plan.original_name or any(self.renames())
+        plan = self.plan
+        return plan.name != plan.original_name or plan._translator is not UNCHANGED
 
-    def renames(self) -> Iterator[tuple[str, str, str]]:
-        """The path, original name and wire name of each renamed property."""
+    def renames(self) -> Iterator[Rename]:
         for graph in self.graphs.values():
-            for node in graph.objects:
-                for name, alias in node.aliases.items():
-                    if name in node.properties:
-                        yield graph.path(node.properties[name]), name, alias
+            for parent in graph.objects:
+                for name, alias in parent.aliases.items():
+                    if node := parent.properties.get(name):
+                        yield Rename(graph.path(node), name, alias, node)
 
 
 def lint(
@@ -67,7 +76,7 @@ def plan(declaration: object, *, policy: Policy | None = None, **options: Unpack
     policy = resolve(policy, options)
     tools = read_tools(declaration)
     if tools.findings:
-        raise_errors(_kept(tools.findings, policy))
+        raise_errors(kept(tools.findings, policy))
     if len(tools.declarations) != 1:
         raise ValueError(f"plan() takes one function declaration, not {len(tools.declarations)}")
     checked = check(tools.declarations[0], policy, structure=False)
@@ -76,10 +85,14 @@ def plan(declaration: object, *, policy: Policy | None = None, **options: Unpack
     return checked.plan
 
 
-def check_set(tools: ToolSet, policy: Policy) -> tuple[list[Checked], list[Finding]]:
-    """Check each tool by every rule, and that no two share a wire name."""
-    checked = [check(declaration, policy, structure=True) for declaration in tools.declarations]
-    findings = [*_kept(tools.findings, policy), *(f for each in checked for f in each.findings)]
+def check_set(
+    tools: ToolSet, policy: Policy, *, structure: bool = True
+) -> tuple[list[Checked], list[Finding]]:
+    """Check each tool, and that no two share a wire name."""
+    checked = [
+        check(declaration, policy, structure=structure) for declaration in tools.declarations
+    ]
+    findings = [*kept(tools.findings, policy), *(f for each in checked for f in each.findings)]
     findings += duplicates(((each.plan, each.declaration.at("name")) for each in checked), policy)
     return checked, findings
 
@@ -91,11 +104,8 @@ def check(declaration: Declaration, policy: Policy, *, structure: bool) -> Check
     findings: list[Finding] = []
     if refusal := refused_tool_name(name, wire_name):
         findings.append(_about_tool(declaration, "invalid-tool-name", "name", *refusal))
-    if structure and len(keys := declaration.schema_keys) > 1:
-        message = f"has a schema under both `{keys[0]}` and `{keys[1]}`"
-        findings.append(
-            _about_tool(declaration, "both-schema-fields", keys[1], message, "keep one")
-        )
+    if structure:
+        findings += _field_faults(declaration)
 
     graphs = {}
     schema, translator = None, UNCHANGED
@@ -120,8 +130,20 @@ def check(declaration: Declaration, policy: Policy, *, structure: bool) -> Check
             findings += (_about_schema(declaration, key, graph, problem) for problem in wanted)
         schema = graph.schema
     if findings:
-        findings = _kept(findings, policy)
+        findings = kept(findings, policy)
     return Checked(declaration, Plan(wire_name, schema, name, translator), findings, graphs)
+
+
+def suspects(declaration: Declaration, policy: Policy) -> list[Finding]:
+    """What `policy` lets through that is known or feared to make a turn collapse."""
+    return [
+        _about_schema(declaration, key, graph, problem)
+        for key, graph in check(declaration, policy, structure=False).graphs.items()
+        for problem in (
+            *refused_properties(graph, Policy()),
+            *(() if graph.typed else title_annotation(graph)),
+        )
+    ]
 
 
 def duplicates(tools: Iterable[tuple[Plan, Origin | None]], policy: Policy) -> list[Finding]:
@@ -141,7 +163,7 @@ def duplicates(tools: Iterable[tuple[Plan, Origin | None]], policy: Policy) -> l
         about = {"tool": name, "name": name, "message": message}
         hint = "remove or rename one of the two"
         findings.append(finding_at(origin, "duplicate-tool", "error", hint=hint, **about))
-    return _kept(findings, policy)
+    return kept(findings, policy)
 
 
 def too_many(count: int, policy: Policy) -> list[Finding]:
@@ -149,7 +171,7 @@ def too_many(count: int, policy: Policy) -> list[Finding]:
         return []
     message = f"there are {count} tools, and a request may have {MAX_TOOLS}"
     hint = "send a part of them with each request, for example with `toolbox.select`"
-    return _kept([Finding("too-many-tools", "error", message=message, hint=hint)], policy)
+    return kept([Finding("too-many-tools", "error", message=message, hint=hint)], policy)
 
 
 def unused_renames(checked: list[Checked], policy: Policy) -> list[Finding]:
@@ -171,7 +193,18 @@ def unused_renames(checked: list[Checked], policy: Policy) -> list[Finding]:
         if name not in used
         for message in [f"`{option}` has {quoted(name)}, and no {noun} has that name"]
     ]
-    return _kept(findings, policy)
+    return kept(findings, policy)
+
+
+def _field_faults(declaration: Declaration) -> Iterator[Finding]:
+    if len(keys := declaration.schema_keys) > 1:
+        message = f"has a schema under both `{keys[0]}` and `{keys[1]}`"
+        yield _about_tool(declaration, "both-schema-fields", keys[1], message, "keep one")
+    if not isinstance(description := declaration.fields.get("description"), str | None):
+        message = f"has {kind_of(description)} as its description"
+        yield _about_tool(
+            declaration, "malformed-schema", "description", message, "put it in quotes"
+        )
 
 
 def _structure(graph: Graph, policy: Policy) -> Iterator[Problem]:
@@ -186,7 +219,7 @@ def _structure(graph: Graph, policy: Policy) -> Iterator[Problem]:
             yield from rule.check(graph)
 
 
-def _kept(findings: Iterable[Finding], policy: Policy) -> list[Finding]:
+def kept(findings: Iterable[Finding], policy: Policy) -> list[Finding]:
     return [finding for finding in findings if finding.rule not in policy.ignore]
 
 

@@ -55,7 +55,7 @@ class _Spot:
     def __init__(self, holder: dict[Any, Any] | list[Any], field: str | None = None) -> None:
         self._holder: Any = holder
         self._field = field
-        self.names = self._holder if field is None else [self._holder[field]]
+        self.names = self._holder if field is None else [dict(holder)[field]]
 
     def rename(self, aliases: Mapping[str, str]) -> None:
         holder = self._holder

@@ -81,7 +81,8 @@ class Translator:
         if len(path) > MAX_DEPTH:
             raise TranslationError(f"the arguments are nested more than {MAX_DEPTH} levels deep")
         copied = {}
-        for key, member in value.items() if is_object else enumerate(value):
+        entries: Iterable[tuple[Any, Any]] = value.items() if is_object else enumerate(value)
+        for key, member in entries:
             original = name = key
             is_named = place is not None and is_object and isinstance(key, str)
             if place and is_named:

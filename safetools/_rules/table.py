@@ -41,6 +41,10 @@ class Rule:
     explanation: str
     check: SchemaCheck | None = None  # for the structure rules, which never stop a request
 
+    @property
+    def summary(self) -> str:
+        return " ".join(self.explanation.partition("\n\n")[0].split())
+
 
 RULES: dict[str, Rule] = {}
 

@@ -25,7 +25,7 @@ describe(
     "error",
     Field.BOTH,
     Grade.OWN,
-    text=f"""A schema is over {MAX_DEPTH} levels deep, has over {MAX_NODES:,} nodes, or contains itself.
+    text=f"""A schema has over {MAX_DEPTH} levels or {MAX_NODES:,} nodes, or contains itself.
 
     Shared Python objects and YAML anchors count as often as they would be sent. This rule cannot
     be ignored.""",
@@ -50,8 +50,15 @@ describe(
 )
 
 _PYTHON_TYPES = {
-    **{"dict": "object", "list": "array", "tuple": "array", "str": "string", "text": "string"},
-    **{"int": "integer", "float": "number", "double": "number", "bool": "boolean"},
+    "dict": "object",
+    "list": "array",
+    "tuple": "array",
+    "str": "string",
+    "text": "string",
+    "int": "integer",
+    "float": "number",
+    "double": "number",
+    "bool": "boolean",
 }
 
 

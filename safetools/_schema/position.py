@@ -4,16 +4,21 @@ Which branch of an `anyOf` or `if` holds depends on the value, so a position has
 what lets the branches of one object agree on its keys.
 """
 
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from safetools._schema.node import Node, reachable
 from safetools._schema.patterns import Matcher
 
+_IN_PLACE = operator.attrgetter("in_place")
+
 
 class Position:
-    def __init__(self, seeds: Iterable[Node]) -> None:
-        self.nodes = reachable(seeds, lambda node: node.in_place)
+    def __init__(
+        self, seeds: Iterable[Node], edges: Callable[[Node], Iterable[Node]] = _IN_PLACE
+    ) -> None:
+        self.nodes = reachable(seeds, edges)
         self.declared: dict[str, list[Node]] = defaultdict(list)
         self.open: list[Node] = []  # the nodes that describe members which they do not name
         self.arrays: list[Node] = []

@@ -12,6 +12,7 @@ _MAX_JSON_DEPTH = 2 * MAX_DEPTH + 10
 _MEMBERS_PER_NODE = 32
 
 SCALARS = frozenset({str, int, float, bool, type(None)})
+_SEQUENCES = (list, tuple, set, frozenset)
 
 
 class LimitError(Exception):
@@ -19,6 +20,7 @@ class LimitError(Exception):
 
 
 TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
+_TOO_LARGE = f"has more than {MAX_NODES:,} nodes"
 
 
 def members(value: object) -> Mapping[str, Any] | None:
@@ -33,39 +35,34 @@ def members(value: object) -> Mapping[str, Any] | None:
 
 def snapshot(value: Any) -> Any:
     """Copy `value` into dicts and lists, with shared parts repeated as they would be sent."""
-    budget = MAX_NODES
-
-    def copy(value: Any, depth: int) -> Any:
-        nonlocal budget
-        if depth > _MAX_JSON_DEPTH:
-            raise LimitError(f"{TOO_DEEP}, or contains itself")
-        if budget <= 0:
-            raise LimitError(f"has more than {MAX_NODES:,} nodes")
-        if type(value) is dict:
-            budget -= 1 + len(value) // _MEMBERS_PER_NODE
-            copied = value.copy()
-            for key, member in value.items():
-                if type(member) not in SCALARS:
-                    copied[key] = copy(member, depth + 1)
-            return copied
-        if isinstance(value, list | tuple | set | frozenset):
-            budget -= 1
-            items = list(value)
-            for index, item in enumerate(items):
-                if type(item) in SCALARS:
-                    budget -= 1
-                else:
-                    items[index] = copy(item, depth + 1)
-            return items
-        if isinstance(value, enum.Enum):
-            return value.value
-        fields = members(value)
-        return value if fields is None else copy(dict(fields), depth)
-
-    try:
-        copied = copy(value, 0)
-    finally:
-        del copy  # it refers to itself, which would leave it to the garbage collector
-    if budget < 0:
-        raise LimitError(f"has more than {MAX_NODES:,} nodes")
+    budget = [MAX_NODES]
+    copied = _copy(value, 0, budget)
+    if budget[0] < 0:
+        raise LimitError(_TOO_LARGE)
     return copied
+
+
+def _copy(value: Any, depth: int, budget: list[int]) -> Any:
+    if depth > _MAX_JSON_DEPTH:
+        raise LimitError(f"{TOO_DEEP}, or contains itself")
+    if budget[0] <= 0:
+        raise LimitError(_TOO_LARGE)
+    if type(value) is dict:
+        budget[0] -= 1 + len(value) // _MEMBERS_PER_NODE
+        copied = value.copy()
+        for key, member in value.items():
+            if type(member) not in SCALARS:
+                copied[key] = _copy(member, depth + 1, budget)
+        return copied
+    if isinstance(value, _SEQUENCES):
+        items = list(value)
+        budget[0] -= 1 + len(items)
+        for index, item in enumerate(items):
+            if type(item) not in SCALARS:
+                budget[0] += 1  # it counts itself
+                items[index] = _copy(item, depth + 1, budget)
+        return items
+    if isinstance(value, enum.Enum):
+        return value.value
+    fields = members(value)
+    return value if fields is None else _copy(dict(fields), depth, budget)

@@ -1,0 +1,3 @@
+from safetools._cli import main
+
+main(prog_name="safetools")

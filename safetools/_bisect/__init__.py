@@ -1,0 +1,1 @@
+"""The search for the declaration that makes a turn collapse."""

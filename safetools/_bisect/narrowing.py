@@ -1,0 +1,35 @@
+"""Finds a smallest subset that has some effect, by halving."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def needed(
+    items: Sequence[T], has_effect: Callable[[list[T]], bool], *, first_cut: int = 0
+) -> list[T] | None:
+    """A subset of `items` that was seen to have the effect, or `None` if they turn out to lack it.
+
+    The shortest prefix with the effect ends in an item that is needed. That item is kept, and the
+    search goes on before it until the kept ones suffice, so a pair costs twice one item rather
+    than a try of every pair. `first_cut` is the length of a prefix that is likely to be enough.
+    """
+    kept: list[T] = []
+    rest = list(items)
+    while rest:
+        without, with_effect = 0, len(rest)
+        while with_effect - without > 1:
+            cut = first_cut if without < first_cut < with_effect else (without + with_effect) // 2
+            if has_effect(rest[:cut] + kept):
+                with_effect = cut
+            else:
+                without = cut
+        is_assumed = with_effect == len(rest) and not kept
+        kept.insert(0, rest[with_effect - 1])
+        if has_effect(kept):
+            return kept
+        if is_assumed and not has_effect(rest):
+            return None
+        rest = rest[: with_effect - 1]
+    return None

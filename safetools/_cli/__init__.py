@@ -1,0 +1,21 @@
+"""The `safetools` command."""
+
+import io
+import sys
+
+import click
+
+from safetools._cli.bisect import bisect
+from safetools._cli.lint import lint
+from safetools._cli.plan import plan
+from safetools._cli.rules import rules
+
+
+@click.group(
+    commands=[lint, plan, rules, bisect], context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(package_name="safetools")
+def main() -> None:
+    """Check tool declarations before Gemini sees them."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the console

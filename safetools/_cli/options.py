@@ -1,0 +1,101 @@
+"""The policy of a command: the nearest `pyproject.toml`, and the flags that override it."""
+
+import functools
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from safetools._names import printable
+from safetools._policy import OPTIONS, Policy, resolve
+
+COULD_NOT_CHECK = 2
+
+
+class CouldNotCheck(click.ClickException):
+    exit_code = COULD_NOT_CHECK
+
+
+def _pairs(
+    context: click.Context, option: click.Parameter, values: tuple[str, ...]
+) -> dict[str, str]:
+    pairs = {}
+    for value in values:
+        name, sign, wire_name = value.rpartition("=")  # a wire name has no `=`; a name may
+        if not sign or not wire_name:
+            raise click.BadParameter(f"{value!r} is not NAME=WIRE_NAME")
+        pairs[name] = wire_name
+    return pairs
+
+
+def _names(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    return [name.strip() for value in values for name in value.split(",")]
+
+
+_PAIRS: dict[str, Any] = {"multiple": True, "metavar": "NAME=WIRE_NAME", "callback": _pairs}
+_NAMES: dict[str, Any] = {"multiple": True, "callback": _names}
+_OPTIONS = (
+    click.option(
+        "--case", type=click.Choice(["camel", "snake", "none"]), help="Convert property names."
+    ),
+    click.option("--rename", help="Rename a property. Repeatable.", **_PAIRS),
+    click.option("--rename-tool", "rename_tools", help="Rename a tool. Repeatable.", **_PAIRS),
+    click.option(
+        "--auto-rename/--no-auto-rename", default=None, help="Give refused names an alias."
+    ),
+    click.option(
+        "--allow", metavar="NAME,...", help="Send these property names as they are.", **_NAMES
+    ),
+    click.option("--ignore", metavar="RULE,...", help="Turn these rules off.", **_NAMES),
+    click.option(
+        "--config",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        help="Read [tool.safetools] from this file, not from the nearest pyproject.toml.",
+    ),
+)
+
+
+class Policies:
+    """A flag replaces the option of the same name, as a keyword does in the library."""
+
+    def __init__(self, config: Path | None, flags: dict[str, Any]) -> None:
+        self._config = config
+        self._flags = {name: value for name, value in flags.items() if value or value is False}
+        if self._flags.get("case") == "none":
+            self._flags["case"] = None
+        self._loaded: dict[Path | None, Policy] = {}
+        self._load(config)  # a mistake in these is reported once, before any target
+
+    def for_target(self, target: str) -> Policy:
+        if self._config:
+            return self._load(self._config)
+        here = Path.cwd()
+        starts = [Path(os.path.abspath(target)), here] if os.path.exists(target) else [here]  # noqa: PTH100, PTH110
+        nearest = (
+            folder / "pyproject.toml" for start in starts for folder in (start, *start.parents)
+        )
+        return self._load(next((file for file in nearest if file.is_file()), None))
+
+    def _load(self, file: Path | None) -> Policy:
+        if file not in self._loaded:
+            try:
+                self._loaded[file] = resolve(Policy.load(file) if file else None, self._flags)
+            except (OSError, ValueError) as error:
+                raise CouldNotCheck(printable(str(error))) from None
+        return self._loaded[file]
+
+
+def policy_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the policy's flags to a command, which gets them as `policies`."""
+
+    @functools.wraps(command)
+    def with_policies(config: Path | None, **arguments: Any) -> None:
+        flags = {name: arguments.pop(name) for name in OPTIONS}
+        command(policies=Policies(config, flags), **arguments)
+
+    decorated: Callable[..., None] = with_policies
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated

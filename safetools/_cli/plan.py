@@ -1,0 +1,59 @@
+"""`safetools plan`."""
+
+import dataclasses
+import json
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from safetools._check import Checked, check_set
+from safetools._cli import formats
+from safetools._cli.options import Policies, policy_options
+from safetools._cli.targets import one_set
+from safetools._declarations.sdk_form import gemini_fields
+from safetools._names import counted, printable
+
+
+@click.command()
+@click.argument("target")
+@click.option(
+    "--format",
+    "format_name",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    show_default=True,
+)
+@policy_options
+def plan(target: str, format_name: str, policies: Policies) -> None:
+    """Show what Gemini will see: the names that change or, as JSON, the wire declarations."""
+    checked, findings = check_set(one_set(target), policies.for_target(target), structure=False)
+    if findings:
+        click.echo(formats.text(findings), err=True)
+        sys.exit(1)
+    if format_name == "json":
+        click.echo(json.dumps([_wire_declaration(each) for each in checked], indent=2, default=str))
+        return
+    rows = [tuple(map(printable, row)) for each in checked for row in _rows(each)]
+    if rows:
+        rows.insert(0, ("TOOL", "ORIGINAL", "ON THE WIRE"))
+        widths = [max(len(row[column]) for row in rows) for column in (0, 1)]
+        for tool, original, wire in rows:
+            click.echo(f"{tool:{widths[0]}}  {original:{widths[1]}}  {wire}")
+    click.echo(
+        f"{sum(each.is_renamed for each in checked)} of {counted(len(checked), 'tool')} renamed."
+    )
+
+
+def _rows(checked: Checked) -> Iterator[tuple[str, str, str]]:
+    name = checked.plan.original_name
+    if checked.plan.name != name:
+        yield name, "(the tool's name)", checked.plan.name
+    yield from dict.fromkeys((name, rename.path, rename.alias) for rename in checked.renames())
+
+
+def _wire_declaration(checked: Checked) -> dict[str, Any]:
+    declaration = checked.declaration
+    fields = {**declaration.fields, **{key: graph.schema for key, graph in checked.graphs.items()}}
+    return gemini_fields(dataclasses.replace(declaration, name=checked.plan.name, fields=fields))

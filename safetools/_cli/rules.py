@@ -1,0 +1,41 @@
+"""`safetools rules`, and the rules page of the docs."""
+
+import click
+
+from safetools._cli.options import CouldNotCheck
+from safetools._policy import unknown
+from safetools._rules import RULES
+from safetools._rules.table import Field, Rule
+
+_FIELDS = {
+    Field.TYPED: "`parameters`",
+    Field.JSON: "`parameters_json_schema`",
+    Field.BOTH: "either schema field",
+    Field.NEITHER: "tools as a whole",
+}
+
+
+@click.command()
+@click.argument("name", required=False)
+@click.option("--all", "everything", is_flag=True, help="Explain every rule, as Markdown.")
+def rules(name: str | None, everything: bool) -> None:
+    """List the rules, or explain one with its evidence."""
+    if name is not None:
+        if name not in RULES:
+            raise CouldNotCheck(unknown("rule", name, RULES))
+        click.echo(page(RULES[name]))
+    elif everything:
+        click.echo("\n\n".join(page(RULES[each]) for each in sorted(RULES)))
+    else:
+        for each in sorted(RULES):
+            click.echo(f"{each:23}{RULES[each].severity:9}{RULES[each].summary}")
+
+
+def page(rule: Rule) -> str:
+    facts = [
+        f"Severity: {rule.severity}",
+        f"Applies to: {_FIELDS[rule.field]}",
+        f"Evidence: {rule.grade}",
+        *(f"Source: {source}" for source in rule.sources),
+    ]
+    return f"### {rule.name}\n\n{rule.explanation}\n\n" + "\n".join(f"- {fact}" for fact in facts)

@@ -1,0 +1,83 @@
+"""`GuardedClient`, which wires the other packages together."""
+
+from typing import Unpack
+
+import google.auth.credentials
+from google import genai
+from google.genai import types
+from google.genai.client import DebugConfig
+
+from safetools._policy import OPTIONS, Options, Policy, resolve
+from safetools._sdk.base import WiredClient
+from safetools._sdk.probe import check_http_exit, check_sdk
+from safetools._toolbox.toolbox import Toolbox
+from safetools._wire.guard import Guard, OnMalformed
+
+
+class ClientOptions(Options, total=False):
+    """The policy's keywords and those of `genai.Client`."""
+
+    api_key: str | None
+    vertexai: bool | None
+    enterprise: bool | None
+    credentials: google.auth.credentials.Credentials | None
+    project: str | None
+    location: str | None
+    debug_config: DebugConfig | None
+    http_options: types.HttpOptions | types.HttpOptionsDict | None
+
+
+class GuardedClient(WiredClient):
+    """A `genai.Client` that lints every declaration it sends, and renames what the policy says.
+
+    Args:
+        client: An existing client to guard. It stays usable and unguarded, `close()` closes it,
+            and no connection argument may be given beside it.
+        tools: Tools for `toolbox`, linted now. Nothing is ever added to a request on its own.
+        policy: The policy as one value. Its options may also be keywords, which override it.
+        on_malformed: Whether to `"log"` or `"raise"` when a turn ends in a malformed call.
+
+    Raises:
+        SchemaNameError: A name in `tools` is refused.
+        SchemaError: `tools` have another error.
+        UnsupportedSDKError: The installed SDK does not let the guard see what it sends.
+    """
+
+    def __init__(
+        self,
+        client: genai.Client | None = None,
+        *,
+        tools: object = None,
+        policy: Policy | None = None,
+        on_malformed: OnMalformed = "log",
+        **options: Unpack[ClientOptions],
+    ) -> None:
+        connection = {name: value for name, value in options.items() if name not in OPTIONS}
+        if client is not None:
+            _check_guardable(client, sorted(connection))
+        if on_malformed not in ("log", "raise"):
+            raise ValueError(f'on_malformed must be "log" or "raise", not {on_malformed!r}')
+        policy = resolve(
+            policy, {name: value for name, value in options.items() if name in OPTIONS}
+        )
+        self._toolbox = Toolbox(tools, policy=policy)
+        check_sdk()
+        guard = Guard(policy, self._toolbox._plans, on_malformed)
+        super().__init__(guard, client, connection, check_http_exit)
+
+    @property
+    def toolbox(self) -> Toolbox:
+        """The registered tools and their handlers."""
+        return self._toolbox
+
+
+def _check_guardable(client: object, connection: list[str]) -> None:
+    if isinstance(client, GuardedClient):
+        raise TypeError("this client is guarded already; guard the plain one, with one policy")
+    if not isinstance(client, genai.Client):
+        raise TypeError(f"the client must be a genai.Client, not a {type(client).__name__}")
+    if connection:
+        raise TypeError(
+            f"beside an existing client, which has its own connection, only tools, on_malformed "
+            f"and the policy's options can be given, not {', '.join(connection)}"
+        )

@@ -1,0 +1,56 @@
+"""Declarations as the SDK's own types. The SDK is imported only when these are called."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from safetools._declarations.declaration import Declaration
+from safetools._schema.graph import Graph
+from safetools._schema.keywords import TYPES
+from safetools._schema.snapshot import snapshot
+from safetools._schema.typed import as_json_schema, beyond_typed_schema
+
+if TYPE_CHECKING:
+    from google.genai import types
+
+_PASSED_ON = ("description", "behavior", "response_json_schema", "responseJsonSchema")
+
+
+def gemini_fields(declaration: Declaration) -> dict[str, Any]:
+    """A copy in Gemini's form, with each schema in the field that can carry it."""
+    written = declaration.fields
+    fields = {key: snapshot(written[key]) for key in _PASSED_ON if written.get(key) is not None}
+    for key in declaration.schema_keys:
+        fields |= _placed("parameters", written[key], is_typed=declaration.is_typed(key))
+    if written.get("response") is not None:
+        fields |= _placed("response", written["response"], is_typed=True)
+    return {"name": declaration.name, **fields}
+
+
+def _placed(field: str, schema: Any, *, is_typed: bool) -> dict[str, Any]:
+    if not is_typed:
+        return {f"{field}_json_schema": snapshot(schema)}
+    graph = Graph(schema, typed=True)
+    if graph.problems or beyond_typed_schema(graph) or _has_unknown_type(graph):
+        return {f"{field}_json_schema": as_json_schema(schema)}
+    return {field: graph.schema}
+
+
+def _has_unknown_type(graph: Graph) -> bool:
+    return not all(TYPES.issuperset(node.types) for node in graph.nodes)
+
+
+def function_declaration(declaration: Declaration) -> "types.FunctionDeclaration":
+    from google.genai import types
+
+    return types.FunctionDeclaration.model_validate(gemini_fields(declaration))
+
+
+def builtin_tool(fields: Mapping[str, Any]) -> "types.Tool":
+    from google.genai import types
+
+    settings = snapshot(fields)
+    if "type" in settings:  # as the Interactions API writes it
+        settings = {settings.pop("type"): settings}
+    # In YAML, `- google_search:` has null for its settings.
+    is_bare = len(settings) == 1 and None in settings.values()
+    return types.Tool.model_validate({key: {} for key in settings} if is_bare else settings)

@@ -1,0 +1,1 @@
+"""Proxies on the SDK's three exits. The only package that knows its private names."""

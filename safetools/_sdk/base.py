@@ -1,0 +1,77 @@
+"""A `genai.Client` whose resources are all wired to the guard."""
+
+from collections.abc import Callable
+from typing import Any
+
+from google import genai
+from google.genai import client as sdk
+from google.genai import models
+
+from safetools._sdk.api_client import GuardedApiClient
+from safetools._wire.guard import Guard
+
+
+def _after_check(name: str, base: type) -> Any:
+    """A resource of the HTTP exit, which is tried when it is first needed."""
+
+    def resource(self: Any) -> Any:
+        self._check_http_exit()
+        return getattr(base, name).__get__(self)
+
+    return property(resource, doc=getattr(base, name, None).__doc__)
+
+
+def _checking_http_exit(cls: Any) -> Any:
+    for name in ("interactions", "agents", "triggers", "_nextgen_client"):
+        setattr(cls, name, _after_check(name, cls.__base__))
+    return cls
+
+
+@_checking_http_exit
+class _AsyncClient(sdk.AsyncClient):
+    _is_borrowed: bool
+    _check_http_exit: Callable[[], None]
+
+    def __del__(self) -> None:  # google-genai 2.x closes the pool here
+        if not self._is_borrowed and hasattr(sdk.AsyncClient, "__del__"):
+            super().__del__()  # type: ignore[misc]
+
+
+@_checking_http_exit
+class WiredClient(genai.Client):
+    """Makes its own connections from `arguments`, or borrows those of `existing`."""
+
+    _existing: genai.Client | None = None
+
+    def __init__(
+        self,
+        guard: Guard,
+        existing: genai.Client | None,
+        arguments: dict[str, Any],
+        check_http_exit: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._guard = guard
+        self._existing = existing
+        self._check_http_exit = check_http_exit
+        super().__init__(**arguments)
+        aio: Any = self._aio
+        aio._is_borrowed, aio._check_http_exit = existing is not None, check_http_exit
+        aio.__class__ = _AsyncClient
+
+    def _get_api_client(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        if self._existing is not None:
+            return GuardedApiClient(self._existing._api_client, self._guard, self._existing)
+        return GuardedApiClient(genai.Client._get_api_client(*args, **kwargs), self._guard)
+
+    def __del__(self) -> None:
+        if self._existing is None:
+            super().__del__()
+
+
+def models_of(client: genai.Client, guard: Guard | None) -> models.Models:
+    """`client.models` past the client's own guard, if it has one, and behind `guard`."""
+    api_client: Any = client._api_client
+    if type(api_client) is GuardedApiClient:
+        api_client = api_client.__wrapped__
+    guarded: Any = GuardedApiClient(api_client, guard) if guard else api_client
+    return models.Models(guarded)

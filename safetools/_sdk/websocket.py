@@ -1,0 +1,37 @@
+"""The SDK hands a dict of keywords to `websockets.connect`; one of them makes the connection."""
+
+from typing import Any
+
+from websockets.asyncio.client import ClientConnection
+
+from safetools._wire.guard import Guard
+from safetools._wire.sockets import Conversation
+
+
+def guarded_connect_options(options: dict[str, Any], guard: Guard) -> dict[str, Any]:
+    create = options.get("create_connection") or ClientConnection
+
+    def create_guarded(*args: Any, **kwargs: Any) -> Any:
+        connection = create(*args, **kwargs)
+        _guard(connection, Conversation(guard))
+        return connection
+
+    return {**options, "create_connection": create_guarded}
+
+
+def _guard(connection: Any, conversation: Conversation) -> None:
+    """The connection is also the event loop's protocol object, which a proxy cannot be."""
+    send, recv = connection.send, connection.recv
+
+    async def guarded_send(message: str, *args: Any, **kwargs: Any) -> None:
+        await send(conversation.outgoing(message), *args, **kwargs)
+
+    async def guarded_recv(*args: Any, **kwargs: Any) -> str | bytes:
+        frame: str | bytes = await recv(*args, **kwargs)
+        if isinstance(frame, str):
+            return conversation.incoming(frame)
+        text = frame.decode(errors="replace")
+        restored = conversation.incoming(text)
+        return frame if restored is text else restored.encode()
+
+    connection.send, connection.recv = guarded_send, guarded_recv

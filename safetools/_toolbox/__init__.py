@@ -1,0 +1,1 @@
+"""Registered tools, their handlers, and MCP."""

@@ -1,0 +1,112 @@
+"""Declarations, calls and results in the form that generate, caches, batches and Live share."""
+
+from typing import Any
+
+from safetools._declarations.shapes import GROUP_KEYS
+from safetools._rename.translate import written_twice
+from safetools._schema.node import Step
+from safetools._wire import json_path
+from safetools._wire.fields import Json, each, edit, get, replace, without
+from safetools._wire.guard import Guard, Scope
+from safetools._wire.planner import on_the_wire
+from safetools._wire.plans import KnownTool, Plans
+from safetools._wire.strays import check_strays, listed
+
+
+def plan_tools(guard: Guard, holder: Json) -> tuple[Json, Plans]:
+    """Check `holder["tools"]`, and put them into wire names."""
+    tools = list(each(holder, "tools"))
+    groups = (tool[key] for tool in tools for key in GROUP_KEYS if key in tool)
+    declarations = [declaration for group in groups for declaration in listed(group)]
+    plans = guard.planner.plans(declarations, is_gemini=True)
+    if others := [rest for tool in tools if (rest := without(tool, "functionDeclarations"))]:
+        check_strays(guard, {"tools": others})
+    if plans.is_renamed:
+        known = dict(zip(map(id, declarations), plans.tools, strict=True))
+        path = ("tools", "functionDeclarations")
+        holder = edit(holder, path, lambda fields: on_the_wire(fields, known[id(fields)]))
+    return holder, plans
+
+
+def plan_request(guard: Guard, request: Json) -> tuple[Json, Scope]:
+    """Put the body of a generate request, or of a cache, into wire names."""
+    request, plans = plan_tools(guard, request)
+    check_strays(guard, without(request, "tools", "contents"))
+    scope = Scope(guard, plans.over(guard.memory.recall("cache", get(request, "cachedContent"))))
+    if guard.can_rename:
+        request = edit(request, ("contents", "parts"), Calls(scope, to_wire=True).part)
+        request = edit(
+            request,
+            ("toolConfig", "functionCallingConfig"),
+            lambda choice: scope.names(choice, "allowedFunctionNames", to_wire=True),
+        )
+    return request, scope
+
+
+class Calls:
+    """Translates the parts of one history or candidate, in order.
+
+    The later pieces of a streamed call do not repeat its name, so the last tool is kept.
+    """
+
+    def __init__(self, scope: Scope, *, to_wire: bool) -> None:
+        self._scope = scope
+        self._to_wire = to_wire
+        self._name: Any = None
+        self._tool: KnownTool | None = None
+        self._is_open = False
+        self._streamed: dict[tuple[Step, ...], Step] = {}
+
+    def part(self, part: Json) -> Json:
+        if "functionCall" in part or "function_call" in part:
+            return edit(part, ("functionCall",), self.call)  # type: ignore[no-any-return]
+        if "functionResponse" in part or "function_response" in part:
+            return edit(part, ("functionResponse",), self.result)  # type: ignore[no-any-return]
+        return part
+
+    def result(self, result: Json) -> Json:
+        return self._scope.named(result, to_wire=self._to_wire)
+
+    def call(self, call: Json) -> Json:
+        if name := call.get("name"):
+            if not (self._is_open and name == self._name):
+                self._streamed = {}
+            self._name, self._tool = name, self._scope.tool(name, to_wire=self._to_wire)
+        self._is_open = bool(call.get("willContinue") or call.get("will_continue"))
+        call = self._scope.call(call, "args", self._tool, to_wire=self._to_wire)
+        if "partialArgs" in call or "partial_args" in call:
+            call = edit(call, ("partialArgs",), lambda arg: replace(arg, "jsonPath", self._path))
+        return call
+
+    def _path(self, path: str) -> str:
+        if self._tool is None:
+            if not self._to_wire and self._scope.is_blind:
+                keys = (step for step in json_path.parse(path) if isinstance(step, str))
+                self._scope.refuse_if_aliased(self._name, keys)
+            return path
+        if not self._tool.is_renamed:
+            return path
+        steps = json_path.parse(path)
+        translated = self._tool.plan._translator.path(steps, to_wire=self._to_wire)
+        for depth, step in enumerate(steps, 1):
+            first = self._streamed.setdefault(tuple(translated[:depth]), step)
+            if first != step:
+                raise written_twice([*translated[: depth - 1], first], step)
+        return path if translated == steps else json_path.write(translated)
+
+
+class Candidates:
+    """Translates the answers to one request, chunk by chunk."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._calls: dict[Any, Calls] = {}
+
+    def translate(self, answer: Json) -> Any:
+        return edit(answer, ("candidates",), self._candidate)
+
+    def _candidate(self, candidate: Json) -> Any:
+        index = candidate.get("index", 0)
+        if index not in self._calls:
+            self._calls[index] = Calls(self._scope, to_wire=False)
+        return edit(candidate, ("content", "parts"), self._calls[index].part)

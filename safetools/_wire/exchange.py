@@ -1,0 +1,41 @@
+"""One request and its answers."""
+
+import json
+from typing import Any
+
+from safetools._errors import TranslationError
+
+
+class Exchange:
+    """Holds the body to send. This base class leaves the answers as they are."""
+
+    def __init__(self, body: Any) -> None:
+        self.body = body
+
+    def concerns(self, text: str) -> bool:
+        """A quick look at whether an answer has to be parsed at all."""
+        return False
+
+    def translate(self, answer: Any) -> Any:
+        """`answer` in original names; the same object if nothing changes."""
+        return answer
+
+    def explain(self, error: Exception) -> None:
+        """Add a note to the error that the request ended in."""
+
+    def restore(self, text: str) -> str:
+        """A whole answer, or one chunk of a stream, as the application should see it."""
+        if not self.concerns(text):
+            return text
+        try:
+            answer = json.loads(text)
+        except ValueError:
+            return text  # the SDK says that it is not JSON
+        except RecursionError:
+            raise TranslationError("the answer is nested too deeply to be read", text) from None
+        try:
+            translated = self.translate(answer)
+        except TranslationError as error:
+            error.response = answer
+            raise
+        return text if translated is answer else json.dumps(translated)

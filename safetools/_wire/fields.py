@@ -1,0 +1,69 @@
+"""Reads and edits a message without changing it.
+
+Google's JSON takes a field in camel or snake case, and one object in place of a list of them. The
+SDK mixes the spellings, so everything here accepts all of these. An edit copies only the objects
+on the way to a change, and returns the very same object if there is none.
+"""
+
+import functools
+import operator
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+Json = dict[str, Any]
+
+
+@functools.cache
+def spellings(field: str) -> tuple[str, ...]:
+    snake = re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), field)
+    return (field,) if snake == field else (field, snake)
+
+
+def get(value: Any, *path: str) -> Any:
+    for field in path:
+        if not isinstance(value, dict):
+            return None
+        value = next((value[key] for key in spellings(field) if key in value), None)
+    return value
+
+
+def each(value: Any, *path: str) -> Iterator[Json]:
+    """The objects at `path`, through any lists on the way."""
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from each(item, *path)
+    elif isinstance(value, dict):
+        if not path:
+            yield value
+            return
+        for key in spellings(path[0]):
+            yield from each(value.get(key), *path[1:])
+
+
+def edit(value: Any, path: Sequence[str], change: Callable[[Json], Any]) -> Any:
+    """`value` with `change` applied to each object at `path`."""
+    if isinstance(value, dict):
+        if not path:
+            return change(value)
+        for key in spellings(path[0]):
+            if key in value and (edited := edit(value[key], path[1:], change)) is not value[key]:
+                value = {**value, key: edited}
+    elif isinstance(value, list | tuple):
+        items = [edit(item, path, change) for item in value]
+        if not all(map(operator.is_, items, value)):
+            return items
+    return value
+
+
+def replace(holder: Json, field: str, change: Callable[[Any], Any]) -> Json:
+    """`holder` with `change` applied to the whole value of one field, if it is set."""
+    for key in spellings(field):
+        if holder.get(key) is not None and (changed := change(holder[key])) is not holder[key]:
+            holder = {**holder, key: changed}
+    return holder
+
+
+def without(holder: Json, *fields: str) -> Json:
+    dropped = {key for field in fields for key in spellings(field)}
+    return {key: value for key, value in holder.items() if key not in dropped}

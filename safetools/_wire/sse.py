@@ -1,0 +1,66 @@
+"""Server-sent events as bytes, around `Events`."""
+
+import json
+import re
+
+from safetools._wire.events import Events
+from safetools._wire.fields import Json
+
+_BLANK_LINE = re.compile(rb"(?:\r\n|\r(?!\n)|\n){2}")
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
+
+class EventStream:
+    """An event that does not change goes on byte for byte, as soon as it is whole."""
+
+    def __init__(self, events: Events) -> None:
+        self._events = events
+        self._buffer = bytearray()
+
+    def split(self, chunk: bytes) -> list[bytes]:
+        """The whole events that `chunk` completes, still untranslated."""
+        searched = max(len(self._buffer) - 3, 0)
+        self._buffer += chunk
+        blocks, start = [], 0
+        for blank in _BLANK_LINE.finditer(bytes(self._buffer[searched:])):
+            blocks.append(bytes(self._buffer[start : searched + blank.end()]))
+            start = searched + blank.end()
+        del self._buffer[:start]
+        return blocks
+
+    def translate(self, block: bytes) -> bytes:
+        lines = block.removeprefix(_BYTE_ORDER_MARK).splitlines()
+        text = b"\n".join(line[5:] for line in lines if line.startswith(b"data:"))
+        try:
+            event = json.loads(text)
+        except ValueError:
+            if text.strip() == b"[DONE]":  # the SDK reads no further
+                return self._rest() + block
+            return block
+        if not isinstance(event, dict):
+            return block
+        events = self._events.feed(event)
+        if not events:
+            return b""
+        *released, last = events
+        if last is not event:
+            kept = b"".join(
+                line + b"\n" for line in lines if line and not line.startswith(b"data:")
+            )
+            block = kept + _data(last)
+        return b"".join(map(_block, released)) + block
+
+    def finish(self) -> bytes:
+        unfinished = self.translate(bytes(self._buffer) + b"\n\n") if self._buffer else b""
+        return unfinished + self._rest()
+
+    def _rest(self) -> bytes:
+        return b"".join(map(_block, self._events.finish()))
+
+
+def _block(event: Json) -> bytes:
+    return f"event: {event['event_type']}\n".encode() + _data(event)
+
+
+def _data(event: Json) -> bytes:
+    return f"data: {json.dumps(event)}\n\n".encode()

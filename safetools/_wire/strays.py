@@ -1,0 +1,97 @@
+"""Declarations whose calls will not come back through the guard.
+
+Auth tokens, agents, triggers and tunings hand their tools to someone else, and of an unknown route
+or field nothing is known. Such declarations are linted, and must need no rename.
+"""
+
+from collections.abc import Container, Iterator
+from typing import Any
+
+from safetools._check import check
+from safetools._declarations.shapes import GROUP_KEYS, SCHEMA_KEYS
+from safetools._errors import raise_errors
+from safetools._findings import Finding
+from safetools._names import quoted
+from safetools._schema.node import pointer
+from safetools._wire.guard import Guard
+from safetools._wire.plans import Plans
+
+# These hold the user's data or output schemas, which may look like anything.
+_OPAQUE = frozenset(
+    {
+        *("parts", "args", "arguments", "labels", "response_format"),
+        *("responseSchema", "response_schema", "responseJsonSchema", "response_json_schema"),
+        *("responseFormat", "functionResponse", "function_response"),
+    }
+)
+_HINT = (
+    "its calls would not come back through this client, so use safetools.plan(): send the plan's "
+    "`name` and `schema`, and call `from_wire` where the calls arrive"
+)
+
+
+def check_strays(guard: Guard, body: Any, apart_from: Container[int] = ()) -> None:
+    """`apart_from` has the `id` of each declaration that has been translated."""
+    for declarations, is_gemini in _declarations(body, apart_from):
+        refuse_renames(guard, guard.planner.plans(declarations, is_gemini=is_gemini))
+
+
+def refuse_renames(guard: Guard, plans: Plans) -> None:
+    if plans.is_renamed:
+        raise_errors(_renames(guard, plans))
+
+
+def _renames(guard: Guard, plans: Plans) -> Iterator[Finding]:
+    for tool in plans.tools:
+        name, wire_name = tool.plan.original_name, tool.plan.name
+        if name != wire_name:
+            message = f"the tool cannot be renamed to {quoted(wire_name)} in this request"
+            yield Finding("unsafe-rename", "error", name, name, message=message, hint=_HINT)
+        for rename in check(tool.declaration, guard.policy, structure=False).renames():
+            message = f"{rename.path} cannot be renamed to {quoted(rename.alias)} in this request"
+            place = rename.name, rename.path, pointer(rename.node.steps)
+            yield Finding("unsafe-rename", "error", name, *place, message, _HINT)
+
+
+def _declarations(body: Any, apart_from: Container[int]) -> Iterator[tuple[list[Any], bool]]:
+    """The declarations of each list of tools in `body`, and whether they are in Gemini's form."""
+    pending = [(body, False)]
+    visited = set()
+    for value, is_in_tools in pending:
+        if not isinstance(value, dict | list | tuple) or id(value) in visited:
+            continue
+        visited.add(id(value))
+        gemini: list[Any] = []
+        functions = []
+        for item in [value] if isinstance(value, dict) else value:
+            if not isinstance(item, dict):
+                pending.append((item, is_in_tools))
+            elif id(item) in apart_from:
+                continue
+            elif _is_function(item, is_in_tools):
+                functions.append(item if "name" in item else {"name": item.get("type", ""), **item})
+            elif item.get("type") != "function_result":
+                for key, member in item.items():
+                    if key in GROUP_KEYS:
+                        gemini += listed(member)
+                    elif key not in _OPAQUE and isinstance(member, dict | list | tuple):
+                        pending.append((member, is_in_tools or str(key).lower().endswith("tools")))
+        if gemini:
+            yield gemini, True
+        if functions:
+            yield functions, False
+
+
+def _is_function(item: dict[str, Any], is_in_tools: bool) -> bool:
+    if item.get("type") == "function" and "name" in item:
+        return True
+    return is_in_tools and any(item.get(key) is not None for key in SCHEMA_KEYS)
+
+
+def listed(group: Any) -> list[Any]:
+    """The members of a `functionDeclarations` field, including those that are no objects."""
+    if isinstance(group, list | tuple):
+        return [
+            member for item in group for member in ([item] if type(item) is dict else listed(item))
+        ]
+    return [] if group is None else [group]

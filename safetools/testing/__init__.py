@@ -1,0 +1,9 @@
+"""A local stand-in for Gemini, for testing a service through the real SDK.
+
+It imitates the public reports of Gemini's faults. It is not Gemini.
+"""
+
+from safetools.testing._answers import Call, Failure, Request
+from safetools.testing._fake import FakeGemini
+
+__all__ = ["Call", "Failure", "FakeGemini", "Request"]

@@ -1,0 +1,44 @@
+"""What `FakeGemini` records, and what it can be scripted with."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Request:
+    """An HTTP request, or a websocket frame, whose `method` is `"WS"`. `body` is its JSON."""
+
+    method: str
+    path: str
+    body: Any
+
+
+@dataclass(frozen=True)
+class Call:
+    """A function call as the model writes it, in wire names."""
+
+    name: str
+    args: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An HTTP error, in Google's form."""
+
+    status: int
+    message: str = "scripted failure"
+
+
+# Text, calls, an error, or raw JSON: one body, or the chunks, events or frames of a stream.
+Answer = str | Call | Sequence[Call] | Failure | dict[str, Any] | Sequence[dict[str, Any]]
+Script = Answer | Callable[[Request], Answer]
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What the model says, before it is put into the form of one API."""
+
+    text: str = ""
+    calls: Sequence[Call] = ()
+    is_malformed: bool = False

@@ -1,0 +1,167 @@
+"""The routes of the fake, and what it keeps on the server's side."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+from urllib.parse import parse_qs, urlsplit
+
+from safetools._wire.fields import Json, each, get
+from safetools.testing import _forms
+from safetools.testing._answers import Failure, Request, Turn
+from safetools.testing._model import Model
+
+Reply = Json | list[Json] | Failure  # a list is sent as server-sent events
+
+_WITHOUT_TOOLS = ("contents", "input", "generationConfig", "functionDeclarations")
+
+
+def declarations_in(value: Any) -> Iterator[Json]:
+    """The function declarations of any request."""
+    if isinstance(value, list):
+        for item in value:
+            yield from declarations_in(item)
+    elif isinstance(value, dict) and "tools" in value:
+        for tool in each(value, "tools"):
+            yield from each(tool, "functionDeclarations")
+            yield from [tool] if tool.get("type") == "function" else declarations_in(tool)
+    elif isinstance(value, dict):
+        yield from declarations_in([v for k, v in value.items() if k not in _WITHOUT_TOOLS])
+
+
+class Apis:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._numbers = itertools.count(1)
+        self._declarations: dict[str, list[Json]] = {}  # by server-side id
+        self._stored: dict[str, Json] = {}
+
+    def http(self, request: Request) -> Reply:
+        url = urlsplit(request.path)
+        parent, _, last = url.path.rpartition("/")
+        verb = last.rpartition(":")[2]
+        body = request.body if isinstance(request.body, dict) else {}
+        if request.method == "GET" and last == "batches":
+            return {"operations": [v for k, v in self._stored.items() if k.startswith("batch")]}
+        if request.method == "GET" and parent.endswith(("/batches", "/interactions")):
+            return self._get(last, parse_qs(url.query))
+        if verb in ("generateContent", "streamGenerateContent"):
+            return self._generate(request, body, stream=verb != "generateContent")
+        if verb == "batchGenerateContent":
+            return self._create_batch(request)
+        if verb == "countTokens":
+            return {"totalTokens": len(str(body)) // 4}
+        if last == "interactions":
+            return self._create_interaction(request)
+        name = self._keep(last.lower(), list(declarations_in(body)))
+        return {"name": f"{last}/{name}", "id": name}
+
+    def socket(self) -> Callable[[Request], list[Json]]:
+        """The answers to the frames of one connection."""
+        declarations: list[Json] = []
+
+        def answer(request: Request) -> list[Json]:
+            frame = request.body
+            if "interactions/live" in request.path:
+                return self._interaction_calls(frame)
+            if setup := get(frame, "setup"):
+                handle = get(setup, "sessionResumption", "handle")
+                declarations[:] = list(declarations_in(setup)) or self._recall(handle)
+                frames: list[Json] = [{"setupComplete": {}}]
+                if get(setup, "sessionResumption") is not None:
+                    update = {"newHandle": self._keep("handle", declarations), "resumable": True}
+                    frames.append({"sessionResumptionUpdate": update})
+                return frames
+            if get(frame, "contextUpdate", "tools") is not None:
+                declarations[:] = declarations_in(frame)
+            has_results = get(frame, "toolResponse") is not None
+            is_turn = get(frame, "clientContent", "turnComplete") or get(
+                frame, "realtimeInput", "text"
+            )
+            if not (has_results or is_turn):
+                return []
+            turn = self._model.answer(request, declarations, has_results=has_results)
+            if isinstance(turn, Failure):
+                return [{"code": turn.status, "message": turn.message}]
+            return _forms.live_frames(turn) if isinstance(turn, Turn) else turn
+
+        return answer
+
+    def _keep(self, kind: str, declarations: list[Json]) -> str:
+        name = f"{kind}-{next(self._numbers)}"
+        self._declarations[name] = declarations
+        return name
+
+    def _recall(self, name: str | None) -> list[Json]:
+        return self._declarations.get(str(name).rpartition("/")[2], [])
+
+    def _generate(self, request: Request, body: Json, *, stream: bool) -> Reply:
+        choice = get(body, "toolConfig", "functionCallingConfig")
+        turn = self._model.answer(
+            request,
+            [*declarations_in(body), *self._recall(get(body, "cachedContent"))],
+            has_results=any(each(list(each(body, "contents"))[-1:], "parts", "functionResponse")),
+            allowed=[] if get(choice, "mode") == "NONE" else get(choice, "allowedFunctionNames"),
+        )
+        if isinstance(turn, Turn):
+            if stream and turn.calls and get(choice, "streamFunctionCallArguments"):
+                return list(_forms.generated_in_pieces(turn))
+            turn = [_forms.generated(turn)]
+        return turn if stream or isinstance(turn, Failure) else turn[0]
+
+    def _create_batch(self, request: Request) -> Reply:
+        bodies = each(request.body, "batch", "inputConfig", "requests", "requests", "request")
+        replies = [self._generate(request, body, stream=False) for body in bodies]
+        answers = [
+            {"error": {"code": r.status, "message": r.message}}
+            if isinstance(r, Failure)
+            else {"response": r}
+            for r in replies
+        ]
+        name = self._keep("batch", [])
+        output = {"inlinedResponses": {"inlinedResponses": answers}}
+        metadata = {"state": "BATCH_STATE_SUCCEEDED", "output": output}
+        self._stored[name] = {"name": f"batches/{name}", "metadata": metadata, "response": output}
+        return {"name": f"batches/{name}", "metadata": {"state": "BATCH_STATE_PENDING"}}
+
+    def _create_interaction(self, request: Request) -> Reply:
+        body = request.body
+        declarations = list(declarations_in(body)) or self._recall(
+            body.get("previous_interaction_id")
+        )
+        turn = self._model.answer(
+            request,
+            declarations,
+            has_results=any(
+                s.get("type") == "function_result" for s in list(each(body, "input"))[-1:]
+            ),
+            allowed=get(body, "generation_config", "tool_choice", "allowed_tools", "tools"),
+        )
+        if isinstance(turn, Turn):
+            name = self._keep("interaction", declarations)
+            whole = self._stored[name] = _forms.interaction(turn, name, body)
+            return _forms.interaction_events(whole) if body.get("stream") else whole
+        return turn if body.get("stream") or isinstance(turn, Failure) else turn[0]
+
+    def _get(self, name: str, query: dict[str, list[str]]) -> Reply:
+        if name not in self._stored:
+            return Failure(404, f"{name} was not found")
+        if query.get("stream") != ["true"]:
+            return self._stored[name]
+        seen = int(query.get("last_event_id", ["-1"])[0])
+        return _forms.interaction_events(self._stored[name])[seen + 1 :]
+
+    def _interaction_calls(self, frame: Json) -> list[Json]:
+        """On connecting to an interaction, its calls."""
+        if frame.get("event_type") != "interaction.connect":
+            return []
+        calls = [
+            {
+                "event_type": "function_call",
+                "call_id": s["id"],
+                "name": s["name"],
+                "arguments": s["arguments"],
+            }
+            for s in each(self._stored.get(frame["id"]), "steps")
+            if s["type"] == "function_call"
+        ]
+        return [{"events": calls}]

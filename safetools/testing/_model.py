@@ -1,0 +1,73 @@
+"""The imitation of the model."""
+
+import random
+import threading
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from safetools._declarations.shapes import SCHEMA_KEYS
+from safetools._schema.graph import Graph
+from safetools._wire.fields import Json
+from safetools.testing._answers import Call, Failure, Request, Script, Turn
+from safetools.testing._samples import sample
+
+Trigger = Collection[str] | Callable[[list[Json]], bool]
+
+
+def _graphs(declaration: Json) -> list[Graph]:
+    keys = (key for key in SCHEMA_KEYS if declaration.get(key) is not None)
+    return [Graph(declaration[key], typed=key == "parameters") for key in keys]
+
+
+def property_names(declarations: Sequence[Json]) -> list[str]:
+    graphs = (graph for declaration in declarations for graph in _graphs(declaration))
+    return [name for graph in graphs for node in graph.objects for name in node.properties]
+
+
+def _call(declaration: Json) -> Call:
+    args = next((sample(graph.root) for graph in _graphs(declaration)), None)
+    return Call(declaration.get("name", ""), args if isinstance(args, dict) else {})
+
+
+class Model:
+    def __init__(self, trigger: Trigger, failure_rate: float, noise: float, seed: int) -> None:
+        self.script: deque[Script] = deque()
+        self._trigger = {trigger} if isinstance(trigger, str) else trigger
+        self._failure_rate = failure_rate
+        self._noise = noise
+        self._random = random.Random(seed)
+        self._lock = threading.Lock()
+
+    def answer(
+        self,
+        request: Request,
+        declarations: list[Json],
+        *,
+        has_results: bool,
+        allowed: Sequence[str] | None = None,
+    ) -> Turn | Failure | list[Json]:
+        with self._lock:
+            scripted = self.script.popleft() if self.script else None
+            chance = self._random.random()
+        if scripted is not None:
+            return _as_turn(scripted(request) if callable(scripted) else scripted)
+        calls = [_call(each) for each in declarations if allowed is None or each["name"] in allowed]
+        if chance < (self._failure_rate if self._is_triggered(declarations) else self._noise):
+            prose = " ".join(f"print(default_api.{call.name}(...))" for call in calls[:1])
+            return Turn(text=prose, is_malformed=True)
+        return Turn(text="Done.") if has_results or not calls else Turn(calls=calls)
+
+    def _is_triggered(self, declarations: list[Json]) -> bool:
+        if callable(self._trigger):
+            return self._trigger(declarations)
+        return any(name in self._trigger for name in property_names(declarations))
+
+
+def _as_turn(answer: Any) -> Turn | Failure | list[Json]:
+    if isinstance(answer, Failure):
+        return answer
+    if isinstance(answer, str):
+        return Turn(text=answer)
+    items: list[Any] = [answer] if isinstance(answer, Call | dict) else list(answer)
+    return Turn(calls=items) if all(isinstance(item, Call) for item in items) else items

@@ -1,0 +1,105 @@
+"""Small builders, and oracles that owe nothing to the code under test."""
+
+import asyncio
+import functools
+import importlib
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from google import genai
+
+from safetools import SchemaError, plan
+
+ROOT = Path(__file__).parent.parent
+STRING = {"type": "string"}
+
+
+IS_OLD_SDK = genai.__version__.startswith("2.")
+httpx = importlib.import_module("httpx" if IS_OLD_SDK else "httpx2")
+
+
+def obj(*names, **keywords):
+    """An object with string properties, or with the schemas in a dict."""
+    properties = {}
+    for name in names:
+        properties |= name if isinstance(name, dict) else {name: dict(STRING)}
+    return {"type": "object", "properties": properties, **keywords}
+
+
+def tool(schema=None, name="t"):
+    return (
+        {"name": name, "parameters_json_schema": schema} if schema is not None else {"name": name}
+    )
+
+
+def typed_tool(schema, name="t"):
+    return {"name": name, "parameters": schema}
+
+
+def config(*declarations, **settings):
+    return {"tools": [{"function_declarations": list(declarations)}], **settings}
+
+
+def ask(client, *declarations, contents="go", **settings):
+    settings = config(*declarations, **settings) if declarations else settings
+    return client.models.generate_content(model="m", contents=contents, config=settings)
+
+
+def auto(schema, **options):
+    return plan(tool(schema), **{"auto_rename": True, **options})
+
+
+def refusal(schema, **options):
+    with pytest.raises(SchemaError) as caught:
+        auto(schema, **options)
+    return caught.value
+
+
+def rules(findings):
+    return [finding.rule for finding in getattr(findings, "findings", findings)]
+
+
+def declared_names(schema):
+    """Every key of every `properties` mapping, by a search that knows next to no JSON Schema."""
+    if isinstance(schema, list):
+        for item in schema:
+            yield from declared_names(item)
+    elif isinstance(schema, dict):
+        for keyword, value in schema.items():
+            if keyword in ("properties", "$defs", "definitions") and isinstance(value, dict):
+                yield from value if keyword == "properties" else ()
+                yield from declared_names(list(value.values()))
+            elif keyword not in ("default", "const", "enum", "example", "examples"):
+                yield from declared_names(value)
+
+
+def sync(test):
+    """Run an `async def` test."""
+
+    @functools.wraps(test)
+    def run(*args, **kwargs):
+        return asyncio.run(asyncio.wait_for(test(*args, **kwargs), 60))
+
+    return run
+
+
+def mock_options(handle):
+    """`http_options` for a client whose every HTTP request is answered by `handle`."""
+    transport = {"transport": httpx.MockTransport(handle)}
+    return {
+        "base_url": "http://mock.invalid",
+        "client_args": transport,
+        "async_client_args": transport,
+    }
+
+
+def sse(*events):
+    return "".join(f"data: {json.dumps(event)}\n\n" for event in events).encode()
+
+
+def python(*arguments, **options):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)

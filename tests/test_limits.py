@@ -1,0 +1,95 @@
+"""These would hang or overflow if they failed. The times are in `benchmarks/`."""
+
+import pytest
+
+from safetools import SchemaError, Toolbox, TranslationError, lint
+
+from support import STRING, auto, obj, refusal, rules, tool
+
+
+def nested(levels, wrap, leaf):
+    for _ in range(levels):
+        leaf = wrap(leaf)
+    return leaf
+
+
+def deep(levels):
+    return nested(levels, lambda inner: obj({"in": inner}), STRING)
+
+
+def containing_itself():
+    schema = obj()
+    schema["properties"] |= {"a": schema, "b": schema}
+    return schema
+
+
+def test_a_hundred_levels_are_translated():
+    args = nested(100, lambda inner: {"in": inner}, "x")
+    assert auto(deep(100)).to_wire(args) == nested(100, lambda inner: {"in_": inner}, "x")
+
+
+PAST_A_LIMIT = {
+    "101 levels": lambda: deep(101),
+    "2,000 levels": lambda: deep(2000),
+    "arrays": lambda: nested(101, lambda inner: {"items": inner}, STRING),
+    "a deep default": lambda: obj(default=nested(2000, lambda inner: [inner], 1)),
+    "shared objects": lambda: nested(40, lambda inner: obj({"a": inner, "b": inner}), STRING),
+    "shared values": lambda: obj(enum=[list(range(1000))] * 1000),
+    "many properties": lambda: obj(dict.fromkeys(map(str, range(200_000)), STRING)),
+    "itself": containing_itself,
+}
+
+
+@pytest.mark.parametrize("case", PAST_A_LIMIT)
+def test_a_schema_past_a_limit_is_an_error_everywhere(case):
+    schema = PAST_A_LIMIT[case]()
+    assert rules(refusal(schema)) == rules(lint(tool(schema))) == ["size-limit"]
+    with pytest.raises(SchemaError):
+        Toolbox(tool(schema))
+
+
+@pytest.mark.parametrize("schema", [obj("in", {"a": {"$ref": "#"}}), obj("a")])
+def test_arguments_past_the_limit_are_a_translation_error(schema):
+    circular = {}
+    circular["a"] = circular
+    planned = auto(schema)
+    for args in (nested(5000, lambda inner: {"a": inner}, 1), circular):
+        for translate in (planned.to_wire, planned.from_wire):
+            with pytest.raises(TranslationError, match="100 levels"):
+                translate(args)
+
+
+@pytest.mark.parametrize("twice", [lambda r: obj({"a": r, "b": r}), lambda r: {"allOf": [r, r]}])
+@pytest.mark.parametrize("length", [60, 3000])
+def test_shared_references_are_not_expanded(twice, length):
+    chain = {f"d{i}": twice({"$ref": f"#/$defs/d{i + 1}"}) for i in range(length)}
+    schema = {"type": "object", "$ref": "#/$defs/d0", "$defs": chain | {f"d{length}": obj("in")}}
+    assert auto(schema).schema["$defs"] == chain | {f"d{length}": obj("in_")}
+    assert rules(lint(tool(schema))) == ["keyword"]
+
+
+def test_a_schema_with_exponentially_many_positions_is_still_exact():
+    def ref(number):
+        return {"$ref": f"#/$defs/d{number}"}
+
+    states = {f"d{i}": obj({"a": ref(i + 1), "b": ref(i + 1)}) for i in range(1, 30)}
+    states |= {"d0": obj({"a": {"anyOf": [ref(0), ref(1)]}, "b": ref(0)}), "d30": obj("in")}
+    planned = auto(ref(0) | {"$defs": states})
+    for step, key in (("a", "in_"), ("b", "in")):
+        expected = nested(30, lambda inner, step=step: {step: inner}, {key: 1})
+        assert (
+            planned.to_wire(nested(30, lambda inner, step=step: {step: inner}, {"in": 1}))
+            == expected
+        )
+
+
+def test_fifty_thousand_names_that_want_one_alias():
+    names = ["a" + format(n, "016b").replace("0", "-").replace("1", ".") for n in range(50_000)]
+    planned = auto(obj(*names, required=names))
+    assert len(set(planned.schema["required"])) == len(names)
+    assert planned.schema["required"] == list(planned.schema["properties"])
+
+
+def test_many_endless_patterns_share_one_allowance():
+    patterns = {f"^(a|aa)+{n}$|^(a|aa)+$": {} for n in range(2000)}
+    assert set(rules(refusal(obj("a" * 60 + "!", patternProperties=patterns)))) == {"unsafe-rename"}
