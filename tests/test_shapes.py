@@ -111,7 +111,6 @@ def test_output_schemas_and_other_keys_are_left_alone():
         Mail,
         functools.partial(t),
     ],
-    ids=repr,
 )
 def test_what_is_no_tool_is_never_a_pass(tools):
     assert rules(lint(tools)) == ["malformed-schema"]

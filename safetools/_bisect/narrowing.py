@@ -7,9 +7,9 @@ T = TypeVar("T")
 
 
 def needed(
-    items: Sequence[T], has_effect: Callable[[list[T]], bool], *, first_cut: int = 0
+    items: Sequence[T], has_effect: Callable[[list[T]], bool], *, most: int, first_cut: int = 0
 ) -> list[T] | None:
-    """A subset of `items` that was seen to have the effect, or `None` if they turn out to lack it.
+    """At most `most` of `items` that were seen to have the effect, or `None`.
 
     The shortest prefix with the effect ends in an item that is needed. That item is kept, and the
     search goes on before it until the kept ones suffice, so a pair costs twice one item rather
@@ -17,7 +17,7 @@ def needed(
     """
     kept: list[T] = []
     rest = list(items)
-    while rest:
+    while rest and len(kept) < most:
         without, with_effect = 0, len(rest)
         while with_effect - without > 1:
             cut = first_cut if without < first_cut < with_effect else (without + with_effect) // 2

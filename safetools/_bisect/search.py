@@ -71,8 +71,10 @@ class Search:
             raise _Stop("intermittent", f"{failures} of {times} equal requests failed; {_FLAKY}")
 
     def _find_tools(self) -> list[int]:
-        guilty = needed(self._everything, lambda tools: self._trials("narrow", tools)[0])
-        if guilty is None or not self._holds_up(guilty):
+        guilty = needed(self._everything, lambda tools: self._trials("narrow", tools)[0], most=2)
+        if guilty is None:
+            raise _Stop("intermittent", f"no tool or pair failed alone; {_FLAKY}")
+        if not self._holds_up(guilty):
             raise _Stop("intermittent", f"the trials contradict each other; {_FLAKY}")
         return guilty
 
@@ -80,10 +82,10 @@ class Search:
         """The set fails whenever it is sent, and without any one member it does not."""
         if any(not all(v) and tools.issuperset(guilty) for (tools, _), v in self._verdicts.items()):
             return False
-        if len(guilty) == 1:
-            return all(self._trials("check", guilty, times=2))
-        subsets = ([tool for tool in guilty if tool != member] for member in guilty)
-        return not any(any(self._trials("check", s, times=_PASSES_TO_ACQUIT)) for s in subsets)
+        if not all(self._trials("check", guilty, times=2)):
+            return False
+        alone = (self._trials("check", [tool], times=_PASSES_TO_ACQUIT) for tool in guilty)
+        return len(guilty) == 1 or not any(map(any, alone))
 
     def _find_cure(self) -> str:
         aliases = self._aliases()
@@ -98,7 +100,7 @@ class Search:
                 "rename", self._guilty, {name: aliases[name] for name in names}
             )[0]
 
-        renamed = needed(names, cures, first_cut=likeliest)
+        renamed = needed(names, cures, most=len(names), first_cut=likeliest)
         if renamed is None:
             if all(trial.failed for trial in self.trials) and self._trials("control", [])[0]:
                 self._guilty = []

@@ -34,7 +34,7 @@ def _read_toml(raw: bytes) -> list[Document]:
     import tomllib
 
     try:
-        content = tomllib.loads(utf8(raw, "TOML"))
+        content = tomllib.loads(utf8(raw, "TOML") + "\n")  # or a last line has no number
     except tomllib.TOMLDecodeError as error:
         raise Unreadable(f"this is not valid TOML: {error}") from None
     return [Document(_dates_as_text(content), lambda steps: None)] if content else []

@@ -1,6 +1,8 @@
 """Reads "tools": Gemini, OpenAI, Interactions and MCP shapes, and Python callables."""
 
 import difflib
+import functools
+import inspect
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -161,7 +163,7 @@ class _Reader:
 
         try:
             declared = types.FunctionDeclaration.from_callable_with_api_option(
-                callable=function, use_json_schema=True
+                callable=_without_result(function), use_json_schema=True
             )
         except (AttributeError, NameError, TypeError, ValueError) as error:
             name = getattr(function, "__name__", type(function).__name__)
@@ -186,6 +188,18 @@ class _Reader:
         self.tools.findings.append(
             finding_at(origin, "malformed-schema", "error", message=message, hint=hint, **fields)
         )
+
+
+def _without_result(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The SDK raises on return types that it has no schema for, and only parameters matter here."""
+
+    @functools.wraps(function)
+    def stand_in() -> None: ...
+
+    stand_in.__name__ = function.__name__  # `wraps` would pass over one that has no name
+    signature = inspect.signature(function).replace(return_annotation=inspect.Signature.empty)
+    vars(stand_in)["__signature__"] = signature
+    return stand_in
 
 
 def _below(origin: Origin | None, step: Step) -> Origin | None:

@@ -29,19 +29,13 @@ def _checking_http_exit(cls: Any) -> Any:
 
 @_checking_http_exit
 class _AsyncClient(sdk.AsyncClient):
-    _is_borrowed: bool
-    _check_http_exit: Callable[[], None]
-
-    def __del__(self) -> None:  # google-genai 2.x closes the pool here
-        if not self._is_borrowed and hasattr(sdk.AsyncClient, "__del__"):
-            super().__del__()  # type: ignore[misc]
+    def __del__(self) -> None:
+        """As for `WiredClient`. google-genai 2.x closes the async pool here."""
 
 
 @_checking_http_exit
 class WiredClient(genai.Client):
     """Makes its own connections from `arguments`, or borrows those of `existing`."""
-
-    _existing: genai.Client | None = None
 
     def __init__(
         self,
@@ -55,7 +49,7 @@ class WiredClient(genai.Client):
         self._check_http_exit = check_http_exit
         super().__init__(**arguments)
         aio: Any = self._aio
-        aio._is_borrowed, aio._check_http_exit = existing is not None, check_http_exit
+        aio._check_http_exit = check_http_exit
         aio.__class__ = _AsyncClient
 
     def _get_api_client(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
@@ -64,8 +58,8 @@ class WiredClient(genai.Client):
         return GuardedApiClient(genai.Client._get_api_client(*args, **kwargs), self._guard)
 
     def __del__(self) -> None:
-        if self._existing is None:
-            super().__del__()
+        """Closes nothing. The pool may be borrowed, or in use by a chat, and the API client closes
+        it when that is collected."""
 
 
 def models_of(client: genai.Client, guard: Guard | None) -> models.Models:

@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Sequence
 from typing import Any
 
-from safetools._check import check, duplicates, kept
+from safetools._check import Checked, check, duplicates, kept
 from safetools._declarations.shapes import read_tools
 from safetools._errors import raise_errors
 from safetools._findings import Finding
@@ -14,10 +14,6 @@ from safetools._wire.fields import Json
 from safetools._wire.plans import NO_PLANS, KnownTool, Plans, known_tool
 
 _CACHE_BYTES = 64_000_000
-# Bytes in memory for each byte of pickle, measured on small schemas, where it is highest.
-_EXPANSION = 8
-_EXPANSION_IF_RENAMED = 32
-_BYTES_PER_TOOL = 1500
 
 
 def _fingerprint(value: object) -> bytes | None:
@@ -29,6 +25,12 @@ def _fingerprint(value: object) -> bytes | None:
         return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
     except Exception:  # too deep, or not plain data: it is checked every time
         return None
+
+
+def _size(checked: Checked, pickled: int) -> int:
+    """A generous estimate, in bytes. A renamed tool also keeps its graph and its original."""
+    nodes = sum(len(graph.nodes) for graph in checked.graphs.values())
+    return 2500 + 4 * pickled + nodes * (1600 if checked.is_renamed else 300)
 
 
 class Planner:
@@ -66,11 +68,9 @@ class Planner:
         if own := [*kept(read.findings, self._policy), *checked.findings]:
             findings += own
             return KnownTool(checked.plan, checked.declaration, {})
-        expansion = _EXPANSION_IF_RENAMED if checked.is_renamed else _EXPANSION
-        size = _BYTES_PER_TOOL + expansion * len(fingerprint or b"")
-        tool = known_tool(checked, size)
+        tool = known_tool(checked, _size(checked, len(fingerprint or b"")))
         if fingerprint:
-            self._tools.put((fingerprint, is_gemini), tool, size)
+            self._tools.put((fingerprint, is_gemini), tool, tool.size)
         return tool
 
 

@@ -1,0 +1,219 @@
+"""Prints what the guard costs. `docs/benchmarks.md` has the method and the current figures."""
+
+import copy
+import gc
+import importlib
+import json
+import os
+import platform
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from google import genai
+from google.genai import types
+
+from safetools import GuardedClient, SchemaError, plan
+
+httpx = importlib.import_module("httpx" if genai.__version__.startswith("2.") else "httpx2")
+
+Work = Callable[[], object]
+
+CORPUS = Path(os.environ.get("SAFETOOLS_SHARED", "no folder"), "corpus", "tools")
+STRING = {"type": "string", "description": "One of the things that this tool needs to be told."}
+POLICY: dict[str, Any] = {"auto_rename": True}
+
+
+def declaration(name: str, names: list[str]) -> dict[str, Any]:
+    schema = {"type": "object", "properties": {n: dict(STRING) for n in names}, "required": names}
+    return {"name": name, "description": "Does one thing.", "parametersJsonSchema": schema}
+
+
+def declarations(count: int) -> list[dict[str, Any]]:
+    """Real tools where there are some, and last the one that is renamed and called."""
+    pool = [declaration(f"tool{n}", [f"field_{n}_{k}" for k in range(8)]) for n in range(117)]
+    if CORPUS.is_dir():
+        pool = json.loads((CORPUS / "mcp-github.json").read_bytes())
+    chosen = [pool[n % len(pool)] | {"name": f"tool{n}"} for n in range(count - 1)]
+    return json.loads(json.dumps([*chosen, declaration("send", ["from", "to"])]))
+
+
+def answer(part: dict[str, Any]) -> str:
+    return json.dumps({"candidates": [{"content": {"role": "model", "parts": [part]}}]})
+
+
+def client(kind: Any, body: str, **policy: Any) -> genai.Client:
+    transport = httpx.MockTransport(lambda request: httpx.Response(200, content=body))
+    made: genai.Client = kind(
+        api_key="k", http_options={"client_args": {"transport": transport}}, **policy
+    )
+    return made
+
+
+def request(kind: Any, tools: int = 0, turns: int = 0) -> Work:
+    call = {"functionCall": {"name": "send", "args": {"from_": "a", "to": "b"}}}
+    sender = client(
+        kind,
+        answer(call if tools else {"text": "Hello."}),
+        **(POLICY if kind is GuardedClient else {}),
+    )
+    config = (
+        types.GenerateContentConfig(tools=[types.Tool(function_declarations=declarations(tools))])
+        if tools
+        else None
+    )
+    turn = [
+        types.ModelContent(
+            [types.Part.from_function_call(name="send", args={"from": "a", "to": "b"})]
+        ),
+        types.UserContent(
+            [types.Part.from_function_response(name="send", response={"output": "ok"})]
+        ),
+    ]
+    contents: Any = [types.UserContent("Go."), *turn * turns]
+    return lambda: sender.models.generate_content(model="m", contents=contents, config=config)
+
+
+def stream(kind: Any) -> Work:
+    body = f"data: {answer({'text': 'A few more words. '})}\n\n" * 1000
+    sender = client(kind, body, **(POLICY if kind is GuardedClient else {}))
+    return lambda: sum(1 for _ in sender.models.generate_content_stream(model="m", contents="Go."))
+
+
+def planning(tools: list[dict[str, Any]], **policy: Any) -> Work:
+    """`plan` keeps no cache, so to it every declaration is one that it has never seen."""
+    return lambda: [plan(each, **POLICY, **policy) for each in tools]
+
+
+def wide(properties: int) -> Work:
+    return planning([declaration("wide", [f"field-{n}" for n in range(properties)])])
+
+
+def cpu(work: Work, repeats: int) -> float:
+    start = time.process_time()
+    for _ in range(repeats):
+        work()
+    return (time.process_time() - start) / repeats
+
+
+def compare(label: str, work: Work, beside: Work, rounds: int = 41) -> None:
+    """The median ratio of rounds in which the two take turns to go first."""
+    work(), beside()
+    repeats = [max(1, int(0.02 / cpu(each, 1))) for each in (work, beside)]
+    ratios, times = [], []
+    for number in range(rounds):
+        seconds = [0.0, 0.0]
+        for index in (0, 1) if number % 2 else (1, 0):
+            gc.collect()
+            seconds[index] = cpu((work, beside)[index], repeats[index])
+        ratios.append(seconds[0] / seconds[1])
+        times.append(seconds[1])
+    print(
+        f"{label:58}{statistics.median(ratios):6.2f}x of {1000 * statistics.median(times):.2f} ms"
+    )
+
+
+def peak(work: Work) -> int:
+    gc.collect()
+    tracemalloc.start()
+    work()
+    size = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return size
+
+
+def scaling(label: str, make: Callable[[int], Work], size: int) -> None:
+    large, small = make(10 * size), make(size)
+    compare(f"ten times {size:,} {label}, time", large, small, rounds=9)
+    print(f"{f'ten times {size:,} {label}, memory':58}{peak(large) / peak(small):6.2f}x")
+
+
+def awkward_schemas() -> None:
+    def link(number: int) -> dict[str, Any]:
+        return {"properties": {key: {"$ref": f"#/$defs/d{number + 1}"} for key in "ab"}}
+
+    chain = {f"d{n}": link(n) for n in range(25)} | {"d25": {"properties": {"in": STRING}}}
+    deep: dict[str, Any] = {}
+    for _ in range(2000):
+        deep = {"properties": {"a": deep}}
+
+    def refuse() -> None:
+        try:
+            plan({"name": "deep", "parametersJsonSchema": deep})
+        except SchemaError:
+            return
+        raise AssertionError("depth 2,000 was not refused")
+
+    shared = planning([{"name": "chain", "parametersJsonSchema": link(-1) | {"$defs": chain}}])
+    print(
+        f"{'plan on 25 definitions that each refer twice to the next':58}{1000 * cpu(shared, 20):6.2f} ms"
+    )
+    print(f"{'refusing depth 2,000':58}{1000 * cpu(refuse, 20):6.2f} ms")
+
+
+def command_line() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        small = Path(folder, "tools.json")
+        small.write_text(json.dumps(declarations(3)))
+        for label, target in (("one small file", small), ("the corpus", CORPUS)):
+            if target.exists():
+                times = []
+                for _ in range(5):
+                    start = time.perf_counter()
+                    command = [sys.executable, "-m", "safetools", "lint", str(target)]
+                    assert subprocess.run(command, capture_output=True).returncode == 1
+                    times.append(time.perf_counter() - start)
+                print(
+                    f"{f'safetools lint, {label}, wall clock':58}{statistics.median(times):6.2f} s"
+                )
+
+
+def growth() -> None:
+    sender = client(GuardedClient, answer({"text": "Hello."}), **POLICY)
+    tracemalloc.start()
+    for number in range(2000):
+        tools = [declaration(f"tool{number}_{n}", ["from", "to"]) for n in range(100)]
+        options: Any = {
+            "http_options": {"extra_body": {"tools": [{"functionDeclarations": tools}]}}
+        }
+        sender.models.generate_content(model="m", contents="Go.", config=options)
+        if (number + 1) % 500 == 0:
+            gc.collect()
+            held = tracemalloc.get_traced_memory()[0] / 1e6
+            print(f"{f'held after {100 * (number + 1):,} distinct declarations':58}{held:6.1f} MB")
+    tracemalloc.stop()
+
+
+def main() -> None:
+    source = "the corpus" if CORPUS.is_dir() else "generated tools"
+    print(f"Python {platform.python_version()}, google-genai {genai.__version__}, {source}")
+    for label, size in [
+        ("a request with no tools", {}),
+        ("a repeated request with 10 tools", {"tools": 10}),
+        ("a repeated request with 100 tools", {"tools": 100}),
+        ("a request with 200 turns of renamed history", {"tools": 1, "turns": 200}),
+    ]:
+        compare(label, request(GuardedClient, **size), request(genai.Client, **size))
+    compare("a stream of 1,000 text chunks", stream(GuardedClient), stream(genai.Client))
+    tools = declarations(118)
+    compare("plan, beside copy.deepcopy", planning(tools), lambda: copy.deepcopy(tools))
+    compare(
+        'the same with case="camel"', planning(tools, case="camel"), lambda: copy.deepcopy(tools)
+    )
+    scaling("tools", lambda size: request(GuardedClient, tools=size), 50)
+    scaling("renamed properties", wide, 5000)
+    scaling("turns", lambda size: request(GuardedClient, tools=1, turns=size), 200)
+    awkward_schemas()
+    command_line()
+    if "--memory" in sys.argv:
+        growth()
+
+
+if __name__ == "__main__":
+    main()

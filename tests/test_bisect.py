@@ -1,0 +1,169 @@
+import itertools
+import pickle
+import random
+
+import pytest
+from google.genai import errors
+
+import safetools
+from safetools._bisect.search import Search, expected_calls
+from safetools._declarations.shapes import read_tools
+from safetools.testing import Failure, FakeGemini
+
+from support import ask, declared_names, obj, tool
+
+
+def tools(count, **guilty):
+    """Tools with three properties. `t4=("a", "in", "c")` sets those of one."""
+    return [tool(obj(*guilty.get(f"t{n}", "abc")), f"t{n}") for n in range(count)]
+
+
+def three_with(name, at):
+    return [name if index == at else other for index, other in enumerate(("a", "id", "c"))]
+
+
+def bisect(gemini, declarations, client=None, **options):
+    diagnosis = safetools.bisect(
+        client or gemini.client(), model="m", contents="go", tools=declarations, **options
+    )
+    assert diagnosis.calls == len(gemini.requests)
+    return diagnosis
+
+
+def search(declarations, fails):
+    """The same search with no server, for the cases that take many runs."""
+    names = [list(declared_names(each)) for each in declarations]
+
+    def send(indexes, rename):
+        return fails({rename.get(name, name) for index in indexes for name in names[index]})
+
+    return Search(read_tools(declarations).declarations, send, 100).run(5)
+
+
+@pytest.mark.parametrize(("place", "at"), list(itertools.product(range(9), range(3))))
+def test_a_keyword_among_nine_tools(gemini, place, at):
+    diagnosis = bisect(gemini, tools(9, **{f"t{place}": three_with("in", at)}))
+    assert (diagnosis.outcome, diagnosis.tools, diagnosis.properties) == (
+        "found",
+        (f"t{place}",),
+        ("in",),
+    )
+    assert diagnosis.rename == {"in": "in_"}
+    assert diagnosis.calls <= 13
+
+
+@pytest.mark.parametrize(("place", "at"), [(0, 0), (300, 1), (511, 2)])
+def test_an_unknown_name_among_512_tools(place, at):
+    with FakeGemini(trigger={"zork"}) as gemini:
+        diagnosis = bisect(gemini, tools(512, **{f"t{place}": three_with("zork", at)}))
+    assert (diagnosis.tools, diagnosis.rename) == ((f"t{place}",), {"zork": "zork_"})
+    assert diagnosis.calls <= 20
+
+
+def test_the_counts_hold_at_other_positions():
+    for place in [*range(0, 512, 23), 1, 255, 256, 510]:
+        declarations = tools(512, **{f"t{place}": three_with("zork", place % 3)})
+        diagnosis = search(declarations, lambda names: "zork" in names)
+        assert diagnosis.tools == (f"t{place}",)
+        assert diagnosis.calls <= min(20, expected_calls(read_tools(declarations).declarations, 5))
+    for one, other in itertools.combinations([0, 1, 2, 15, 16, 31, 32, 33, 47, 62, 63], 2):
+        pair = {f"t{one}": ["p", "q", "r"], f"t{other}": ["x", "y", "z"]}
+        culprits = {"pqr"[one % 3], "xyz"[other % 3]}
+        diagnosis = search(tools(64, **pair), culprits.issubset)
+        assert diagnosis.tools == tuple(pair)
+        assert diagnosis.calls <= 30
+
+
+def test_two_tools_that_fail_only_together():
+    with FakeGemini(
+        trigger=lambda sent: {"t7", "t50"} <= {each["name"] for each in sent}
+    ) as gemini:
+        diagnosis = bisect(gemini, tools(64, t50="xyz"))
+    assert (diagnosis.outcome, diagnosis.tools, diagnosis.rename) == ("found", ("t7", "t50"), {})
+    assert "no rename" in str(diagnosis)
+    assert diagnosis.calls <= 30
+
+
+def test_a_flaky_fault_hardly_ever_convicts_an_innocent_tool():
+    innocent = found = 0
+    for seed in range(500):
+        chance, name = random.Random(seed), f"t{seed % 16}"
+        diagnosis = search(
+            tools(16, **{name: three_with("in", 0)}),
+            lambda names, chance=chance: chance.random() < (0.7 if "in" in names else 0.02),
+        )
+        found += diagnosis.outcome == "found"
+        innocent += diagnosis.outcome == "found" and diagnosis.tools != (name,)
+    assert innocent < 5 < found
+
+
+def test_the_cure_works_in_a_guarded_client(gemini):
+    declarations = [tool(obj({"mail": {"items": obj("from", "to", "in", "in_")}}))]
+    diagnosis = bisect(gemini, declarations, gemini.guarded(on_malformed="raise"))
+    assert diagnosis.properties == ("mail[].from", "mail[].in")
+    assert 'GuardedClient(rename={"from": "from_", "in": "in__"})' in str(diagnosis)
+    assert pickle.loads(pickle.dumps(diagnosis)) == diagnosis
+    assert ask(gemini.guarded(rename=diagnosis.rename), *declarations).function_calls
+
+
+def test_a_second_culprit_is_mentioned(gemini):
+    assert "bisect again" in bisect(gemini, tools(4, t0=["in"], t3=["for"])).remark
+
+
+@pytest.mark.parametrize(
+    ("fake", "outcome"),
+    [
+        ({"trigger": ()}, "not-reproduced"),
+        ({"failure_rate": 0.5}, "intermittent"),
+        ({"trigger": lambda sent: True}, "not-reproduced"),
+    ],
+)
+def test_other_outcomes_name_no_tool(fake, outcome):
+    with FakeGemini(**fake) as gemini:
+        diagnosis = bisect(gemini, tools(4, t1=["in"]))
+    assert (diagnosis.outcome, diagnosis.tools) == (outcome, ())
+
+
+@pytest.mark.parametrize("limit", [0, 3, 7, 10])
+def test_max_calls_is_never_passed(gemini, limit):
+    diagnosis = bisect(gemini, tools(9, t5=["in"]), max_calls=limit)
+    assert (diagnosis.outcome, diagnosis.calls) == ("out-of-calls", limit)
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_an_api_error_is_no_verdict(gemini, status):
+    gemini.script("fine", Failure(status))
+    client = gemini.client(http_options={"retry_options": {"attempts": 1}})
+    with pytest.raises(errors.APIError) as caught:
+        bisect(gemini, tools(9), client)
+    assert caught.value.__notes__ == [
+        "safetools.bisect stopped after 1 trial\n  confirm: 9 tools: passed"
+    ]
+
+
+@pytest.mark.parametrize(("limit", "sent"), [(None, 32_768), (50, 50)])
+def test_the_experiment_is_controlled(gemini, limit, sent):
+    def dangerous(a: str):
+        raise AssertionError("a tool was run")
+
+    choice = {
+        "function_calling_config": {"mode": "ANY", "allowed_function_names": ["dangerous", "t3"]}
+    }
+    settings, seen = {"tool_config": choice, "max_output_tokens": limit}, []
+    declarations = [dangerous, *tools(4, t3=["in"]), {"google_search": {}}]
+    diagnosis = bisect(gemini, declarations, config=settings, on_call=seen.append)
+    assert (diagnosis.tools, tuple(seen)) == (("t3",), diagnosis.trials)
+    for request, trial in zip(gemini.requests, seen, strict=True):
+        body = request.body
+        assert body["generationConfig"]["maxOutputTokens"] == sent
+        assert {"googleSearch": {}} in body["tools"]
+        assert set(
+            body["toolConfig"]["functionCallingConfig"].get("allowedFunctionNames", ())
+        ) <= set(trial.tools)
+
+
+def test_reproduces_replaces_the_test(gemini):
+    def reproduces(response):
+        return any(call.name == "t2" for call in response.function_calls or ())
+
+    assert bisect(gemini, tools(4), reproduces=reproduces).tools == ("t2",)

@@ -1,0 +1,239 @@
+import json
+import threading
+
+import pytest
+
+from safetools import SchemaError, SchemaNameError, Toolbox, ToolFileError
+from safetools._declarations import files
+
+from support import obj, rules, tool
+
+FORMATS = {
+    "json": '[\n  {"name": "t",\n   "parameters": {"type": "object", "properties": {\n     "@": {"type": "string", "description": "é"}}}}\n]\n',
+    "jsonl": '\n\n\n{"name": "t", "parameters": {"type": "object", "properties": {"@": {"type": "string", "description": "é"}}}}\n',
+    "yaml": "- name: t\n  parameters:\n    properties:\n      @: {type: string, description: é}\n    type: object\n",
+    "toml": '[[tools]]\nname = "t"\nparameters.type = "object"\nparameters.properties.@ = {type = "string", description = "é"}\n',
+}
+SAVED = {
+    "clean": str.encode,
+    "byte-order mark": lambda text: text.encode("utf-8-sig"),
+    "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
+    "blank lines": lambda text: f"{text}\n  \n\n".encode(),
+    "PowerShell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+}
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        content = content if isinstance(content, str | bytes) else json.dumps(content)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+def loaded(path, **options):
+    toolbox = Toolbox(**options)
+    toolbox.load(path)
+    return toolbox.tools[0].function_declarations
+
+
+def names(toolbox):
+    return [each.name for group in toolbox.tools for each in group.function_declarations]
+
+
+@pytest.mark.parametrize("saved", SAVED)
+@pytest.mark.parametrize(
+    ("extension", "place"),
+    [("json", (4, 6)), ("jsonl", (4, 63)), ("yaml", (4, 7)), ("toml", (None, None))],
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(write, extension, place, saved):
+    def file(name):
+        return write(
+            f"tools.{extension.upper()}", SAVED[saved](FORMATS[extension].replace("@", name))
+        )
+
+    if saved == "PowerShell" and extension in ("jsonl", "toml"):
+        with pytest.raises(ToolFileError, match="not UTF-8"):
+            loaded(file("a"))
+        return
+    assert loaded(file("a"))[0].parameters.properties["a"].description == "é"
+    with pytest.raises(SchemaNameError) as caught:
+        loaded(path := file("in"))
+    (finding,) = caught.value.findings
+    assert (finding.file, finding.line, finding.column) == (str(path), *place)
+
+
+def test_yaml_keys_are_names_and_dates_are_text(write):
+    text = """
+name: t
+inputSchema:
+  type: object
+  required: [on, no]
+  properties: {on: {}, no: {}, y: {}, true: {}, null: {}, 1.10: {}}
+  default: [2024-01-02, 2024-13-45, 2024-01-02T03:04:05Z, =, yes, 1:30, 1, 1.5, true, ~]
+"""
+    schema = loaded(write("t.yaml", text), auto_rename=True)[0].parameters_json_schema
+    assert list(schema["properties"]) == ["on", "no", "y", "true", "null", "1.10"]
+    assert schema["required"] == ["on", "no"]
+    texts = ["2024-01-02", "2024-13-45", "2024-01-02T03:04:05Z", "=", "yes", "1:30"]
+    assert schema["default"] == [*texts, 1, 1.5, True, None]
+
+
+def test_toml_dates_are_text(write):
+    text = (
+        'name = "t"\ninputSchema = {type = "object", default = [2024-01-02, 2024-01-02T03:04:05Z]}'
+    )
+    assert loaded(write("t.toml", text))[0].parameters_json_schema["default"] == [
+        "2024-01-02",
+        "2024-01-02T03:04:05Z",
+    ]
+
+
+def test_yaml_documents_anchors_and_merge_keys(write):
+    text = """
+common: &common {from: {type: string}, to: {type: string}}
+tools:
+  - name: a
+    inputSchema: {type: object, properties: {<<: *common, to: {type: integer}}}
+---
+---
+name: b
+"""
+    first, second = loaded(path := write("t.yml", text), auto_rename=True)
+    assert first.parameters_json_schema == obj("from", {"to": {"type": "integer"}})
+    assert second.name == "b"
+    with pytest.raises(SchemaNameError, match=r"t\.yml:2:18"):
+        loaded(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("t.json", "", r"t\.json: the file is empty"),
+        ("t.yaml", "# nothing yet\n", "the file is empty"),
+        ("t.toml", "\n", "the file is empty"),
+        ("t.json", '[\n{"name": "t"', r"t\.json:2:13: .*ends too early"),
+        ("t.json", '[{"name": "t",}]', r"t\.json:1:1[45]: "),
+        ("t.json", '{"name": "a"}\n{"name": "b"}', r":2:1: .*\n.*\.jsonl"),
+        ("t.jsonl", '{"name": "a"}\n{"name":', r"t\.jsonl:2:9: "),
+        ("t.yaml", "- name: [t\n", r"t\.yaml:2:1: this is not valid YAML"),
+        ("t.toml", "name = ", "not valid TOML"),
+        ("t.json", '[{"name": "a",\n "name": "b"}]', r":2:2: the key 'name' is repeated"),
+        ("t.yaml", "<<: {a: 1}\nname: a\nname: b", r":3:1: the key 'name' is repeated"),
+        ("t.toml", 'name = "a"\nname = "b"', "line 2"),
+        ("t.json", '{"name": "t", "x": [NaN]}', ":1:21: JSON has no NaN"),
+        ("t.yaml", "name: t\nx: .inf", ":2:4: JSON has no NaN"),
+        ("t.yaml", "name: !!python/object/apply:os.getcwd []", ":1:7: the tag"),
+        ("t.yaml", "name: !include other.yaml", "the tag '!include'"),
+        ("t.yaml", "name: t\nx: &x [*x]", "contains itself"),
+        ("t.yaml", "name: !!int x", "not a valid int"),
+        ("t.json", '{"name": "é"}'.encode("cp1252"), "save it as UTF-8"),
+        ("t.yaml", "name: é".encode("cp1252"), "save it as UTF-8"),
+        ("t.json", '{"name": "app", "version": "1.0"}', "holds no tools"),
+        ("t.json", '{"tools": []}', "holds no tools"),
+        ("t.txt", '{"name": "t"}', "extension"),
+        pytest.param("t.json", "[" * 200_000, "nested too deeply", id="deep JSON"),
+        pytest.param("t.yaml", "- " * 3000, "nested too deeply", id="deep YAML"),
+    ],
+)
+def test_a_bad_file_is_named_with_the_place_and_the_cause(write, name, content, words):
+    with pytest.raises(ToolFileError, match=words):
+        loaded(write(name, content))
+
+
+def test_a_missing_file_and_one_over_the_limit(tmp_path):
+    with pytest.raises(ToolFileError, match=r"t\.json: cannot read the file"):
+        loaded(tmp_path / "t.json")
+    with (tmp_path / "t.json").open("wb") as file:
+        file.truncate(files.MAX_BYTES + 1)
+    with pytest.raises(ToolFileError, match="over 50 MB"):
+        loaded(tmp_path / "t.json")
+
+
+@pytest.mark.parametrize("use", ["[{name: t, inputSchema: {enum: *a30}}]", "[{name: t}, *a30]"])
+def test_anchors_count_as_they_would_be_sent(write, use):
+    anchors = "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(30))
+    with pytest.raises(SchemaError) as caught:
+        loaded(write("t.yaml", f"a0: &a0 []\n{anchors}tools: {use}"))
+    assert rules(caught.value) == ["size-limit"]
+
+
+def test_a_reload_replaces_what_the_file_brought_and_keeps_the_handlers(write, monkeypatch):
+    toolbox = Toolbox(tool(name="own"))
+    toolbox.load(path := write("t.json", [tool(name="a"), tool(name="b")]))
+    toolbox.handler("a")(lambda args: "ran")
+    write("t.json", [tool(name="a"), tool(name="c")])
+    monkeypatch.chdir(path.parent)
+    toolbox.load("./t.json")
+    assert names(toolbox) == ["own", "a", "c"]
+    assert toolbox.respond([{"name": "a"}])[0].function_response.response == {"output": "ran"}
+
+
+def test_a_reload_that_brings_in_a_keyword_leaves_the_old_tools_serving(write):
+    toolbox = Toolbox()
+    toolbox.load(path := write("t.yaml", FORMATS["yaml"].replace("@", "a")))
+    before = toolbox.tools
+    write("t.yaml", FORMATS["yaml"].replace("@", "in"))
+    with pytest.raises(SchemaNameError, match=r"t\.yaml:4:7"):
+        toolbox.load(path)
+    assert toolbox.tools == before
+
+
+def test_a_folder_is_one_set(write, tmp_path):
+    write("a.json", tool(name="a"))
+    gone = write("sub/b.yaml", "name: b")
+    for name in ("README.md", ".hidden/c.json", "node_modules/d.json"):
+        write(name, "{")
+    write("package.json", {"name": "app", "version": "1", "tools": {"python": "3"}})
+    toolbox = Toolbox()
+    toolbox.load(tmp_path)
+    toolbox.load(gone)
+    assert names(toolbox) == ["a", "b"]
+
+    gone.unlink()
+    for content in ("{", "", "[]", json.dumps(tool(name="a"))):
+        bad = write("z.json", content)
+        with pytest.raises(SchemaError, match=r"z\.json"):
+            toolbox.load(tmp_path)
+        assert names(toolbox) == ["a", "b"]
+    bad.unlink()
+    toolbox.load(tmp_path)
+    assert names(toolbox) == ["a"]
+
+
+def test_a_folder_without_tools(tmp_path):
+    with pytest.raises(ToolFileError, match="holds no tools"):
+        loaded(tmp_path)
+
+
+def test_a_mounted_config_is_reloaded_through_its_link(write, tmp_path):
+    toolbox, link = Toolbox(), tmp_path / "current"
+    for version in ("a", "b"):
+        link.unlink(missing_ok=True)
+        link.symlink_to(write(f"{version}/t.json", tool(name=version)).parent)
+        toolbox.load(link / "t.json")
+    assert names(toolbox) == ["b"]
+
+
+def test_another_thread_sees_the_old_set_or_the_new(write):
+    sets = [[f"{prefix}{n}" for n in range(20)] for prefix in "ab"]
+    toolbox, seen, done = Toolbox(), [], threading.Event()
+
+    def reload(number):
+        toolbox.load(write("t.json", [tool(name=name) for name in sets[number % 2]]))
+
+    def read():
+        while not seen or not done.is_set():
+            seen.append(names(toolbox))
+
+    reload(0)
+    (reader := threading.Thread(target=read)).start()
+    for number in range(30):
+        reload(number)
+    done.set()
+    reader.join()
+    assert all(each in sets for each in seen)

@@ -1,0 +1,42 @@
+from support import ask, obj, python, tool, typed_tool
+
+
+def test_a_rename_is_logged_once_a_declaration_without_values(gemini, logs):
+    declaration = tool(obj({"mail": obj("from")}))
+    client = gemini.guarded(tools=declaration, auto_rename=True, api_key="secret")
+    for _ in range(3):
+        ask(client, declaration, contents="private")
+    assert logs == [
+        {
+            "event": "safetools.renamed",
+            "log_level": "info",
+            "tool": "t",
+            "sent_as": "t",
+            "properties": {"mail.from": "from_"},
+        }
+    ]
+
+
+def test_a_warning_on_an_addition_is_logged_once(gemini, logs):
+    for _ in range(2):
+        gemini.guarded(tools=typed_tool(obj({"a": {}})))
+    assert [(entry["event"], entry["rule"], entry["path"]) for entry in logs] == [
+        ("safetools.finding", "missing-type", "a")
+    ]
+
+
+def test_unconfigured_it_uses_the_standard_logger_and_never_stdout():
+    done = python(
+        "-c",
+        f"""
+import logging, structlog, safetools
+safetools.Toolbox({tool(obj("in"))!r}, auto_rename=True)
+logging.basicConfig(level="INFO")
+safetools.Toolbox({tool(obj("for"))!r}, auto_rename=True)
+assert not structlog.is_configured()
+""",
+    )
+    assert (done.returncode, done.stdout) == (0, "")
+    (line,) = done.stderr.splitlines()
+    assert line.startswith("INFO:safetools:event='safetools.renamed'")
+    assert "for_" in line

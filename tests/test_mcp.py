@@ -1,0 +1,123 @@
+import contextlib
+import sys
+from pathlib import Path
+
+import mcp
+import mcp.types
+import pytest
+
+from safetools import SchemaNameError, Toolbox
+from safetools.testing import Call
+
+from support import obj, sync
+
+
+@contextlib.asynccontextmanager
+async def real_session():
+    script = str(Path(__file__).with_name("mcp_server.py"))
+    server = mcp.StdioServerParameters(command=sys.executable, args=[script])
+    async with mcp.stdio_client(server) as streams, mcp.ClientSession(*streams) as session:
+        await session.initialize()
+        yield session
+
+
+@sync
+async def test_a_nested_from_reaches_a_real_server(gemini):
+    client = gemini.guarded(auto_rename=True)
+    async with real_session() as session, client.aio as aio:
+        await client.toolbox.add_mcp(session, prefix="graph_")
+        settings = {"tools": client.toolbox.tools}
+        response = await aio.models.generate_content(model="m", contents="go", config=settings)
+        linked, failed = await client.toolbox.arespond(response.function_calls)
+    assert sorted(gemini.property_names()) == ["from_", "relations"]
+    assert linked.function_response.response == {"output": {"received": "example"}}
+    assert list(failed.function_response.response) == ["error"]
+
+
+@sync
+async def test_the_sdks_own_mcp_calling_gets_the_original_key(gemini):
+    gemini.script(Call("link", {"relations": [{"from_": "ann"}]}))
+    async with real_session() as session, gemini.guarded(auto_rename=True).aio as aio:
+        await aio.models.generate_content(model="m", contents="go", config={"tools": [session]})
+    assert "from_" in gemini.property_names()
+    assert "'received': 'ann'" in str(gemini.requests[-1].body["contents"][-1])
+
+
+class Session:
+    """One tool a page."""
+
+    def __init__(self, *names, result=None, schema=None):
+        self.names, self.result, self.schema, self.calls = names, result, schema or obj("a"), []
+
+    async def list_tools(self, *, params=None):
+        at = int(params.cursor) if params else 0
+        tools = [{"name": name, "inputSchema": self.schema} for name in self.names[at : at + 1]]
+        cursor = str(at + 1) if at + 1 < len(self.names) else None
+        return mcp.types.ListToolsResult.model_validate({"tools": tools, "nextCursor": cursor})
+
+    async def call_tool(self, name, arguments):
+        self.calls.append((name, arguments))
+        return mcp.types.CallToolResult.model_validate(self.result or {"content": []})
+
+
+def names(toolbox):
+    return [each.name for each in toolbox.tools[0].function_declarations]
+
+
+@sync
+async def test_pages_prefixes_and_refreshing():
+    toolbox, first, second = Toolbox(), Session("a", "b", "c"), Session("a")
+    await toolbox.add_mcp(first)
+    with pytest.raises(SchemaNameError, match="duplicate-tool"):
+        await toolbox.add_mcp(second)
+    await toolbox.add_mcp(second, prefix="two_")
+    assert names(toolbox) == ["a", "b", "c", "two_a"]
+
+    first.names = ("d",)
+    await toolbox.add_mcp(first)
+    first.schema = obj("in")
+    with pytest.raises(SchemaNameError):
+        await toolbox.add_mcp(first)
+    assert names(toolbox) == ["two_a", "d"]
+
+    await toolbox.arespond([{"name": "two_a", "args": {"a": "x"}}])
+    assert (first.calls, second.calls) == ([], [("a", {"a": "x"})])
+
+
+@sync
+async def test_a_schema_is_taken_as_it_is():
+    schema = obj({"a": {"oneOf": [{"$ref": "#"}, {"const": 1}]}}, additionalProperties=False)
+    await (toolbox := Toolbox()).add_mcp(Session("a", schema=schema))
+    assert toolbox.tools[0].function_declarations[0].parameters_json_schema == schema
+
+
+def text(words):
+    return {"type": "text", "text": words}
+
+
+IMAGE = {"type": "image", "data": "AAAA", "mimeType": "image/png"}
+NOTE = "[image content was not passed on: image/png]"
+
+
+@pytest.mark.parametrize(
+    ("result", "response"),
+    [
+        ({"content": [text("a"), text("b")]}, {"output": "a\nb"}),
+        ({"content": [text("no")], "isError": True}, {"error": "no"}),
+        ({"content": [text("a"), IMAGE]}, {"output": f"a\n{NOTE}"}),
+        (
+            {"content": [{"type": "resource", "resource": {"uri": "x://y", "text": "a"}}]},
+            {"output": "a"},
+        ),
+        ({"content": [text('{"a": 1}')], "structuredContent": {"a": 1}}, {"output": {"a": 1}}),
+        (
+            {"content": [IMAGE], "structuredContent": {"a": 1}},
+            {"output": {"structured_content": {"a": 1}, "content": NOTE}},
+        ),
+    ],
+)
+@sync
+async def test_results(result, response):
+    await (toolbox := Toolbox()).add_mcp(Session("a", result=result))
+    (part,) = await toolbox.arespond([{"name": "a"}])
+    assert part.function_response.response == response

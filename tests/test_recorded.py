@@ -1,0 +1,106 @@
+"""Traffic that was recorded with the real API, replayed through the SDK."""
+
+import json
+
+import pytest
+from google.genai import types
+
+from safetools import lint
+
+from support import declared_names, sync
+
+
+@pytest.fixture(scope="module")
+def exchanges(shared):
+    recorded = json.loads((shared / "corpus/recorded-exchanges.json").read_bytes())
+    assert len(recorded) == 228
+    return recorded
+
+
+def replay(gemini, client, exchange, responses):
+    request = exchange["request"]
+    settings = {
+        k: v for k, v in request.items() if k in ("tools", "toolConfig", "systemInstruction")
+    }
+    settings = types.GenerateContentConfig.model_validate_json(json.dumps(settings))
+    settings.http_options = types.HttpOptions(
+        extra_body={"generationConfig": request["generationConfig"]}
+    )
+    contents = [types.Content.model_validate_json(json.dumps(each)) for each in request["contents"]]
+    arguments = {"model": exchange["model"], "contents": contents, "config": settings}
+    gemini.script(responses)
+    if exchange["method"] == "generateContent":
+        answers = [client.models.generate_content(**arguments)]
+    else:
+        answers = list(client.models.generate_content_stream(**arguments))
+    return gemini.requests[-1], [
+        answer.model_dump(exclude={"sdk_http_response"}) for answer in answers
+    ]
+
+
+def with_keys_renamed(value, rename, is_argument=False):
+    """Blindly, which is right here: no recorded free-form map holds a property's name."""
+    if isinstance(value, list):
+        return [with_keys_renamed(item, rename, is_argument) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        rename.get(key, key) if is_argument else key: with_keys_renamed(
+            member, rename, is_argument or key == "args"
+        )
+        for key, member in value.items()
+    }
+
+
+def test_nothing_that_gemini_accepted_is_an_error(exchanges):
+    findings = [
+        f for each in exchanges for f in lint(each["request"]["tools"], ignore={"reserved-word"})
+    ]
+    assert [finding for finding in findings if finding.severity == "error"] == []
+
+
+def test_the_guard_is_invisible_and_renames_come_back_as_recorded(gemini, exchanges):
+    calls = 0
+    for exchange in exchanges:
+        vertex, responses = {"vertexai": exchange["backend"] == "vertex"}, exchange["responses"]
+        plain = replay(gemini, gemini.client(**vertex), exchange, responses)
+        guarded = replay(
+            gemini, gemini.guarded(ignore={"reserved-word"}, **vertex), exchange, responses
+        )
+        assert guarded == plain
+
+        rename = {name: f"{name}_x" for name in declared_names(exchange["request"]["tools"])}
+        wire_responses = with_keys_renamed(responses, rename)
+        request, answers = replay(
+            gemini, gemini.guarded(rename=rename, **vertex), exchange, wire_responses
+        )
+        assert answers == plain[1]
+        assert set(declared_names(request.body["tools"])) == set(rename.values())
+        calls += wire_responses != responses
+    assert calls == 37  # the answers that use a declared property
+
+
+@pytest.mark.parametrize("number", [0, 1])
+@sync
+async def test_recorded_live_conversations(shared, gemini, number):
+    frames = json.loads((shared / "corpus/recorded-live.json").read_bytes())[number]
+    setup, prompt, result = (frame["data"] for frame in frames if frame["direction"] == "sent")
+    received = [frame["data"] for frame in frames if frame["direction"] == "received"][1:]
+    end = next(at for at, frame in enumerate(received, 1) if "toolCall" in frame)
+    tools = setup["setup"]["tools"]
+    rename = {name: f"{name}_x" for name in declared_names(tools)}
+
+    async def converse(client, rename):
+        gemini.script(*with_keys_renamed([received[:end], received[end:]], rename))
+        async with client.aio.live.connect(model="m", config={"tools": tools}) as session:
+            await session.send_client_content(turns=prompt["client_content"]["turns"])
+            messages = [await anext(session.receive()) for _ in range(end)]
+            await session.send_tool_response(
+                function_responses=result["tool_response"]["functionResponses"]
+            )
+            return messages + [message async for message in session.receive()]
+
+    expected = await converse(gemini.client(), {})
+    assert await converse(gemini.guarded(rename=rename), rename) == expected
+    assert len(expected) == len(received)
+    assert gemini.property_names() == list(rename.values())

@@ -1,0 +1,124 @@
+import pytest
+
+from safetools import lint, plan
+from safetools._findings import RULE_NAMES
+from safetools._rules import RULES
+
+from support import STRING, obj, rules, tool, typed_tool
+
+
+def one(inner):
+    return obj({"a": inner})
+
+
+def loop(definition):
+    return obj({"a": {"$ref": "#/$defs/N"}}, **{"$defs": {"N": definition}})
+
+
+def levels(count):
+    return one(levels(count - 1)) if count else STRING
+
+
+NEXT = {"$ref": "#/$defs/N"}
+TYPED_DEFS = {"defs": {"A": STRING}}
+FINDINGS = [
+    ("malformed-schema", "error", tool({"type": "object", "properties": ["a"]})),
+    ("malformed-schema", "error", tool(one("string"))),
+    ("malformed-schema", "error", tool(one(None))),
+    ("malformed-schema", "error", tool('{"type": "object"}')),
+    ("malformed-schema", "error", typed_tool(one({"type": "dict"}))),
+    ("malformed-schema", "error", tool(one({"type": ["string", None]}))),
+    ("malformed-schema", "error", tool(one({"type": "string", "required": True}))),
+    ("malformed-schema", "error", tool(one({"enum": "a"}))),
+    ("malformed-schema", "error", tool({"type": "object", "propertes": {"in": STRING}})),
+    ("malformed-schema", "error", tool({"type": "object", "in": STRING})),
+    ("malformed-schema", "error", tool(obj({1: STRING}))),
+    ("malformed-schema", "error", {"name": "t", "description": 1}),
+    ("unresolved-ref", "error", tool(one({"$ref": "#/$defs/Gone"}))),
+    ("unresolved-ref", "error", tool(one({"$ref": "https://example.com/a.json"}))),
+    ("unresolved-ref", "error", tool(one({"$ref": "#/type"}))),
+    ("unresolved-ref", "error", typed_tool(one({"ref": "A"}))),
+    ("both-schema-fields", "error", tool(obj()) | typed_tool(obj())),
+    ("too-many-tools", "error", [tool(name=f"t{n}") for n in range(513)]),
+    ("root-not-object", "error", tool(STRING)),
+    ("root-not-object", "error", tool({"$ref": "#/$defs/A", "$defs": {"A": STRING}})),
+    ("root-not-object", "warning", typed_tool({"properties": {"a": STRING}})),
+    ("undefined-required", "error", tool(one({"type": "object", "required": ["b"]}))),
+    ("undefined-required", "warning", tool(obj("a", anyOf=[{"required": ["a"]}]))),
+    ("undefined-required", "warning", tool(obj(allOf=[obj("a"), {"required": ["a"]}]))),
+    ("undefined-required", "warning", tool(obj(patternProperties={"^a": {}}, required=["a"]))),
+    ("required-ref-cycle", "error", tool(loop(obj({"n": NEXT}, required=["n"])))),
+    ("required-ref-cycle", "error", tool(loop({"type": "array", "items": NEXT, "minItems": 1}))),
+    ("required-ref-cycle", "error", tool(loop({"anyOf": [obj({"n": NEXT}, required=["n"])]}))),
+    (
+        "array-without-items",
+        "error",
+        typed_tool(one({"type": "ARRAY", "items": {"type": "ARRAY"}})),
+    ),
+    ("empty-enum-value", "error", typed_tool(one(STRING | {"enum": ["a", ""]}))),
+    ("empty-enum-value", "error", typed_tool(one(STRING | {"format": "enum"}))),
+    ("misplaced-keyword", "error", typed_tool(one(STRING | {"items": STRING}))),
+    ("misplaced-keyword", "error", typed_tool(one(obj("b") | STRING))),
+    ("needs-json-schema", "warning", typed_tool(obj(additionalProperties=False))),
+    ("needs-json-schema", "warning", typed_tool(obj({"a": {"const": 1}, "b": {"type": "array"}}))),
+    ("missing-type", "warning", typed_tool(one({"description": "Anything."}))),
+    ("any-of-siblings", "warning", typed_tool(one({"anyOf": [STRING], "title": "A"}))),
+    ("ref-siblings", "warning", typed_tool(one({"ref": "#/defs/A", "title": "A"}) | TYPED_DEFS)),
+    ("old-draft-keyword", "warning", tool(one({"items": [STRING]}))),
+    ("old-draft-keyword", "warning", tool(one({"minimum": 0, "exclusiveMinimum": True}))),
+    ("too-deep", "warning", tool(levels(33))),
+    ("title-annotation", "warning", tool(obj({"a": obj(title="A"), "b": obj(title="B")}))),
+]
+
+
+@pytest.mark.parametrize(("rule", "severity", "tools"), FINDINGS, ids=[row[0] for row in FINDINGS])
+def test_a_defect_gives_one_finding_which_can_be_ignored(rule, severity, tools):
+    assert [(f.rule, f.severity) for f in lint(tools)] == [(rule, severity)]
+    assert lint(tools, ignore={rule}) == []
+
+
+@pytest.mark.parametrize(
+    "tools",
+    [
+        typed_tool(obj()),
+        typed_tool(obj("a", required=[])),
+        typed_tool(one(STRING | {"default": "a", "format": "uri", "nullable": True})),
+        typed_tool(obj("title", "pattern", "properties", "default", "items", "ref", "required")),
+        typed_tool(one({"anyOf": [STRING, {"type": "null"}]})),
+        typed_tool(one({"ref": "#/defs/A", "description": "A.", "default": "a"}) | TYPED_DEFS),
+        typed_tool(one({"ref": "#/$defs/A"}) | TYPED_DEFS),
+        tool(name="a.b-c" + "d" * 100),
+        [tool(name=f"t{n}") for n in range(512)],
+        tool(obj({"a": {"type": "array"}, "b": {"enum": [1, ""]}, "c": {"oneOf": [{"const": 1}]}})),
+        tool(obj({"a": STRING | {"title": "A", "ref": "a note", "id": "x"}}, title="Root")),
+        tool(levels(32)),
+        tool(loop(obj({"n": NEXT}))),
+        tool(loop(obj({"n": {"type": "array", "items": NEXT}}, required=["n"]))),
+        tool(loop(obj({"n": {"anyOf": [NEXT, {"type": "null"}]}}, required=["n"]))),
+        {"type": "function", "function": typed_tool(one({"type": "array"}))},
+    ],
+)
+def test_what_other_libraries_refuse_and_gemini_accepts_is_no_finding(tools):
+    assert lint(tools) == []
+
+
+def test_structure_findings_are_in_original_names():
+    (finding,) = lint(typed_tool(obj({"in": {"type": "array"}})), auto_rename=True)
+    assert (finding.name, finding.path, finding.pointer) == ("in", "in", "/properties/in")
+
+
+def test_structure_rules_do_not_stop_a_plan():
+    schema = one({"type": "dict", "required": ["b"]})
+    assert plan(typed_tool(schema)).schema == schema
+
+
+def test_both_schema_fields_are_linted():
+    assert rules(lint(tool(obj("in")) | typed_tool(obj("id")))) == [
+        "both-schema-fields",
+        "reserved-word",
+        "keyword",
+    ]
+
+
+def test_the_policy_knows_every_rule_of_the_table():
+    assert RULES.keys() == RULE_NAMES
