@@ -1,9 +1,11 @@
 """Prints what the guard costs. `docs/benchmarks.md` has the method and the current figures."""
 
 import copy
+import functools
 import gc
 import importlib
 import json
+import logging
 import os
 import platform
 import statistics
@@ -19,7 +21,7 @@ from typing import Any
 from google import genai
 from google.genai import types
 
-from safetools import GuardedClient, SchemaError, plan
+from safetools import GuardedClient, SchemaError, Toolbox, plan
 
 httpx = importlib.import_module("httpx" if genai.__version__.startswith("2.") else "httpx2")
 
@@ -56,18 +58,20 @@ def client(kind: Any, body: str, **policy: Any) -> genai.Client:
     return made
 
 
-def request(kind: Any, tools: int = 0, turns: int = 0) -> Work:
+def request(kind: Any, tools: int = 0, turns: int = 0, *, typed: bool = False) -> Work:
     call = {"functionCall": {"name": "send", "args": {"from_": "a", "to": "b"}}}
     sender = client(
         kind,
         answer(call if tools else {"text": "Hello."}),
         **(POLICY if kind is GuardedClient else {}),
     )
-    config = (
-        types.GenerateContentConfig(tools=[types.Tool(function_declarations=declarations(tools))])
-        if tools
-        else None
-    )
+    declared = declarations(tools)
+    if typed:  # the toolbox puts each schema that fits into `parameters`
+        renamed = [{"parameters": each.pop("parametersJsonSchema"), **each} for each in declared]
+        tool_list = Toolbox(renamed, **POLICY).tools
+    else:
+        tool_list = [types.Tool.model_validate({"function_declarations": declared})]
+    config = types.GenerateContentConfig(tools=[*tool_list]) if tools else None
     turn = [
         types.ModelContent(
             [types.Part.from_function_call(name="send", args={"from": "a", "to": "b"})]
@@ -91,8 +95,8 @@ def planning(tools: list[dict[str, Any]], **policy: Any) -> Work:
     return lambda: [plan(each, **POLICY, **policy) for each in tools]
 
 
-def wide(properties: int) -> Work:
-    return planning([declaration("wide", [f"field-{n}" for n in range(properties)])])
+def wide(properties: int) -> list[dict[str, Any]]:
+    return [declaration("wide", [f"field-{n}" for n in range(properties)])]
 
 
 def cpu(work: Work, repeats: int) -> float:
@@ -102,21 +106,23 @@ def cpu(work: Work, repeats: int) -> float:
     return (time.process_time() - start) / repeats
 
 
-def compare(label: str, work: Work, beside: Work, rounds: int = 41) -> None:
-    """The median ratio of rounds in which the two take turns to go first."""
+def compare(label: str, work: Work, beside: Work, *, scale: int = 1) -> None:
+    """The two take turns, call by call. The figure is the median ratio of nine rounds.
+
+    `beside` runs `scale` times a turn, so that both sides meet the garbage collector as often.
+    """
     work(), beside()
-    repeats = [max(1, int(0.02 / cpu(each, 1))) for each in (work, beside)]
+    turns = max(2, int(0.2 / cpu(work, 1)))
     ratios, times = [], []
-    for number in range(rounds):
+    for _ in range(9):
         seconds = [0.0, 0.0]
-        for index in (0, 1) if number % 2 else (1, 0):
-            gc.collect()
-            seconds[index] = cpu((work, beside)[index], repeats[index])
+        for turn in range(turns):
+            for index in (0, 1) if turn % 2 else (1, 0):
+                seconds[index] += cpu(beside, scale) if index else cpu(work, 1)
         ratios.append(seconds[0] / seconds[1])
-        times.append(seconds[1])
-    print(
-        f"{label:58}{statistics.median(ratios):6.2f}x of {1000 * statistics.median(times):.2f} ms"
-    )
+        times.append(seconds[1] / turns)
+    ratio, base = statistics.median(ratios), 1000 * statistics.median(times)
+    print(f"{label:58}{ratio:6.2f}x of {base:.2f} ms")
 
 
 def peak(work: Work) -> int:
@@ -130,7 +136,7 @@ def peak(work: Work) -> int:
 
 def scaling(label: str, make: Callable[[int], Work], size: int) -> None:
     large, small = make(10 * size), make(size)
-    compare(f"ten times {size:,} {label}, time", large, small, rounds=9)
+    compare(f"ten times {size:,} {label}, time", large, small, scale=10)
     print(f"{f'ten times {size:,} {label}, memory':58}{peak(large) / peak(small):6.2f}x")
 
 
@@ -191,14 +197,17 @@ def growth() -> None:
 
 
 def main() -> None:
+    logging.getLogger("safetools").setLevel(logging.ERROR)
     source = "the corpus" if CORPUS.is_dir() else "generated tools"
     print(f"Python {platform.python_version()}, google-genai {genai.__version__}, {source}")
-    for label, size in [
+    sizes: list[tuple[str, dict[str, Any]]] = [
         ("a request with no tools", {}),
         ("a repeated request with 10 tools", {"tools": 10}),
         ("a repeated request with 100 tools", {"tools": 100}),
+        ("the same with typed Schemas", {"tools": 100, "typed": True}),
         ("a request with 200 turns of renamed history", {"tools": 1, "turns": 200}),
-    ]:
+    ]
+    for label, size in sizes:
         compare(label, request(GuardedClient, **size), request(genai.Client, **size))
     compare("a stream of 1,000 text chunks", stream(GuardedClient), stream(genai.Client))
     tools = declarations(118)
@@ -207,7 +216,10 @@ def main() -> None:
         'the same with case="camel"', planning(tools, case="camel"), lambda: copy.deepcopy(tools)
     )
     scaling("tools", lambda size: request(GuardedClient, tools=size), 50)
-    scaling("renamed properties", wide, 5000)
+    scaling("renamed properties", lambda size: planning(wide(size)), 5000)
+    scaling(
+        "properties in deepcopy", lambda size: functools.partial(copy.deepcopy, wide(size)), 5000
+    )
     scaling("turns", lambda size: request(GuardedClient, tools=1, turns=size), 200)
     awkward_schemas()
     command_line()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import functools
 import os
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -85,13 +86,17 @@ class Policy:
             raise ValueError(f"{os.fspath(path)}: {error}") from None
 
 
+# Building a policy costs as much as planning a small tool, so the simple ones are kept.
+_SWITCHES = {"case", "auto_rename"}
+_switched = functools.lru_cache(maxsize=32, typed=True)(Policy)
+
+
 def resolve(policy: Policy | None, options: Mapping[str, Any]) -> Policy:
     """The policy of one call: keywords override `policy`."""
     if policy is None:
-        # Building a policy costs as much as planning a small tool, so the usual two are ready.
-        if len(options) == 1 and options.get("auto_rename") is True:
-            return _AUTOMATIC
-        policy = _DEFAULT
+        if options.keys() <= _SWITCHES and {str, bool}.issuperset(map(type, options.values())):
+            return _switched(**options)
+        policy = _switched()
     elif not isinstance(policy, Policy):
         raise TypeError(f"policy must be a Policy, such as Policy.load(path), not {policy!r}")
     if not options:
@@ -135,7 +140,3 @@ def _name_set(option: str, names: object) -> frozenset[str]:
         if all(isinstance(name, str) for name in members):
             return frozenset(members)
     raise TypeError(f"{option} must be a list or set of names, not {names!r}")
-
-
-_DEFAULT = Policy()
-_AUTOMATIC = Policy(auto_rename=True)

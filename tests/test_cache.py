@@ -23,13 +23,13 @@ def test_a_declaration_that_is_changed_in_place_is_checked_again(gemini):
     assert len(gemini.requests) == 2
 
 
-def test_schemas_that_python_calls_equal_are_not_confused(gemini):
+@pytest.mark.parametrize("first", ["in", "b"])
+def test_schemas_that_python_calls_equal_are_not_confused(gemini, first):
     client = gemini.guarded(auto_rename=True)
-    for value, names in ((1, "in a"), (True, "in a"), (1.0, "in a"), (1.0, "a in")):
-        ask(client, tool(obj(*names.split(), default=value)))
-        assert repr(gemini.declarations()) == repr(
-            [tool(obj(*names.replace("in", "in_").split(), default=value))]
-        )
+    for value, order in ((1, 1), (True, 1), (1.0, 1), (1.0, -1)):
+        ask(client, tool(obj(*[first, "a"][::order], default=value)))
+        expected = tool(obj(*[first.replace("in", "in_"), "a"][::order], default=value))
+        assert repr(gemini.declarations()) == repr([expected])
 
 
 @pytest.mark.parametrize("name", ["a", "in"])

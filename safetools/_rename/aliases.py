@@ -15,6 +15,8 @@ from safetools._policy import Case, Policy
 
 # Signs that tell sibling names apart, such as `DateSent<` and `DateSent>`.
 _WORDS = {"<": "lt", ">": "gt", "=": "eq", "!": "not", "+": "plus", "*": "star", "%": "pct"}
+_SIGN = re.compile(f"[{re.escape(''.join(_WORDS))}]")
+_NEGATIVE = re.compile(r"^-(?=[0-9])")
 _LATIN_END = "\u0250"  # every Python's Unicode tables decompose the letters below it alike
 _BETWEEN_WORDS = re.compile(r"[^A-Za-z0-9_]+")
 _BETWEEN_TOOL_WORDS = re.compile(r"[^A-Za-z0-9_.:-]+")
@@ -42,7 +44,7 @@ def _convert(name: str, case: Case) -> str:
 def property_alias(name: str, taken: Container[str] = ()) -> str:
     """A readable, valid name that ends in `_` and is not taken."""
     stem = _stem(name, _BETWEEN_WORDS)
-    if stem and shows(name):
+    if _shows(stem, name, MAX_PROPERTY_LENGTH):
         for suffix in ("_", "__", "___"):
             if len(alias := stem + suffix) <= MAX_PROPERTY_LENGTH and alias not in taken:
                 return alias
@@ -54,8 +56,11 @@ def property_alias(name: str, taken: Container[str] = ()) -> str:
 
 def shows(name: str) -> bool:
     """Whether a reader can tell `name` from its alias."""
-    stem = _stem(name, _BETWEEN_WORDS)
-    return 0 < len(stem) < MAX_PROPERTY_LENGTH and _without_accents(name).isascii()
+    return _shows(_stem(name, _BETWEEN_WORDS), name, MAX_PROPERTY_LENGTH)
+
+
+def _shows(stem: str, name: str, limit: int) -> bool:
+    return 0 < len(stem) < limit and _without_accents(name).isascii()
 
 
 def wire_tool_name(name: str, policy: Policy) -> str:
@@ -67,7 +72,7 @@ def wire_tool_name(name: str, policy: Policy) -> str:
 
 def tool_alias(name: str) -> str:
     stem = _stem(name, _BETWEEN_TOOL_WORDS)
-    if 0 < len(stem) < MAX_TOOL_LENGTH and _without_accents(name).isascii():
+    if _shows(stem, name, MAX_TOOL_LENGTH):
         return stem + "_"
     return _with_checksum(stem or "tool", name, MAX_TOOL_LENGTH)
 
@@ -75,10 +80,14 @@ def tool_alias(name: str) -> str:
 def _stem(name: str, between_words: re.Pattern[str]) -> str:
     if is_identifier(name):
         return name
-    text = re.sub(r"^-(?=[0-9])", "minus ", _without_accents(name))
-    text = "".join(f" {_WORDS[c]} " if c in _WORDS else c for c in text)
+    text = _NEGATIVE.sub("minus ", _without_accents(name))
+    text = _SIGN.sub(_as_word, text)
     stem = "_".join(filter(None, between_words.split(text)))
     return stem if not stem or is_identifier(stem[0]) else "_" + stem
+
+
+def _as_word(sign: re.Match[str]) -> str:
+    return f" {_WORDS[sign[0]]} "
 
 
 def _without_accents(name: str) -> str:

@@ -1,6 +1,7 @@
 """Translates arguments by following the schema."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from safetools._errors import TranslationError
@@ -39,17 +40,21 @@ class Translator:
     """`renaming` are the nodes whose values may hold a renamed key. Safe across threads."""
 
     def __init__(self, root: Node | None, renaming: set[Node]) -> None:
-        self._root = [root] if root else []
+        self._seeds = [root] if root else []
         self._renaming = renaming
         self._places: dict[frozenset[Node], _Place] = {}
 
+    @cached_property
+    def _root(self) -> _Place | None:
+        return self._place(self._seeds)
+
     def value(self, value: Any, *, to_wire: bool) -> Any:
         """A copy of `value` with its keys translated."""
-        return self._copy(value, self._place(self._root), to_wire, [], Matcher())
+        return self._copy(value, self._root, to_wire, [], Matcher())
 
     def path(self, steps: Sequence[Step], *, to_wire: bool) -> list[Step]:
         """The place in the translated value that `steps` lead to in the given one."""
-        place, matcher = self._place(self._root), Matcher()
+        place, matcher = self._root, Matcher()
         translated = list(steps)
         for index, step in enumerate(steps):
             if place is None:
@@ -75,8 +80,8 @@ class Translator:
     def _copy(
         self, value: Any, place: _Place | None, to_wire: bool, path: list[Step], matcher: Matcher
     ) -> Any:
-        is_object = isinstance(value, Mapping)
-        if not is_object and not isinstance(value, list | tuple):
+        is_object = isinstance(value, (dict, Mapping))  # the first test is much the quicker
+        if not is_object and not isinstance(value, (list, tuple)):
             return value
         if len(path) > MAX_DEPTH:
             raise TranslationError(f"the arguments are nested more than {MAX_DEPTH} levels deep")

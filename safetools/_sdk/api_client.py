@@ -36,7 +36,7 @@ class GuardedApiClient(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
         self, http_method: str, path: str, request_dict: Any, http_options: Any = None
     ) -> Any:
         exchange, options = self._begin(path, request_dict, http_options)
-        with _explained(exchange):
+        with exchange:
             response = self.__wrapped__.request(http_method, path, exchange.body, options)
         return _restored(exchange, response)
 
@@ -44,7 +44,7 @@ class GuardedApiClient(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
         self, http_method: str, path: str, request_dict: Any, http_options: Any = None
     ) -> Any:
         exchange, options = self._begin(path, request_dict, http_options)
-        with _explained(exchange):
+        with exchange:
             response = await self.__wrapped__.async_request(
                 http_method, path, exchange.body, options
             )
@@ -55,7 +55,7 @@ class GuardedApiClient(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
     ) -> Iterator[Any]:
         exchange, options = self._begin(path, request_dict, http_options)
         chunks = self.__wrapped__.request_streamed(http_method, path, exchange.body, options)
-        with _explained(exchange), contextlib.closing(chunks):
+        with exchange, contextlib.closing(chunks):
             for chunk in chunks:
                 yield _restored(exchange, chunk)
 
@@ -63,12 +63,12 @@ class GuardedApiClient(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
         self, http_method: str, path: str, request_dict: Any, http_options: Any = None
     ) -> AsyncIterator[Any]:
         exchange, options = self._begin(path, request_dict, http_options)
-        with _explained(exchange):
+        with exchange:
             send = self.__wrapped__.async_request_streamed
             chunks = await send(http_method, path, exchange.body, options)
 
         async def restored() -> AsyncIterator[Any]:
-            with _explained(exchange):
+            with exchange:
                 async with contextlib.aclosing(chunks):
                     async for chunk in chunks:
                         yield _restored(exchange, chunk)
@@ -140,12 +140,3 @@ def _restored(exchange: Exchange, response: Any) -> Any:
     if (text := response.body) and (restored := exchange.restore(text)) is not text:
         response.body = restored
     return response
-
-
-@contextlib.contextmanager
-def _explained(exchange: Exchange) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        exchange.explain(error)
-        raise

@@ -6,7 +6,7 @@ from safetools._check import suspects
 from safetools._errors import MalformedCallError
 from safetools._log import logger
 from safetools._names import printable
-from safetools._wire.fields import each, get
+from safetools._wire.fields import each
 from safetools._wire.guard import Scope
 
 MALFORMED = "MALFORMED_FUNCTION_CALL"
@@ -23,7 +23,10 @@ _MOST_NAMED = 20
 
 
 def is_collapsed(answer: Any) -> bool:
-    return any(get(each_, "finishReason") == MALFORMED for each_ in each(answer, "candidates"))
+    for candidate in each(answer, "candidates"):
+        if MALFORMED in (candidate.get("finishReason"), candidate.get("finish_reason")):
+            return True
+    return False
 
 
 def report(scope: Scope, model: str, answer: Any, *, may_raise: bool = True) -> None:

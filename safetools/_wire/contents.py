@@ -6,35 +6,57 @@ from safetools._declarations.shapes import GROUP_KEYS
 from safetools._rename.translate import written_twice
 from safetools._schema.node import Step
 from safetools._wire import json_path
-from safetools._wire.fields import Json, each, edit, get, replace, without
+from safetools._wire.fields import Json, edit, replace, without
 from safetools._wire.guard import Guard, Scope
 from safetools._wire.planner import on_the_wire
-from safetools._wire.plans import KnownTool, Plans
+from safetools._wire.plans import NO_PLANS, KnownTool, Plans
 from safetools._wire.strays import check_strays, listed
+
+
+# The SDK's own fields of a request. Any other came by `extra_body`, or is new.
+_KNOWN_FIELDS = frozenset(
+    {
+        *("_url", "_query", "model", "contents", "tools", "toolConfig", "cachedContent"),
+        *("generationConfig", "systemInstruction", "safetySettings", "labels"),
+    }
+)
 
 
 def plan_tools(guard: Guard, holder: Json) -> tuple[Json, Plans]:
     """Check `holder["tools"]`, and put them into wire names."""
-    tools = list(each(holder, "tools"))
-    groups = (tool[key] for tool in tools for key in GROUP_KEYS if key in tool)
-    declarations = [declaration for group in groups for declaration in listed(group)]
+    if "tools" not in holder:
+        return holder, NO_PLANS
+    tools = listed(holder["tools"])
+    declarations: list[Any] = []
+    groups = []
+    for index, tool in enumerate(tools):
+        for key, value in tool.items() if isinstance(tool, dict) else ():
+            if key in GROUP_KEYS:
+                start = len(declarations)
+                declarations += listed(value)
+                groups.append((index, key, slice(start, len(declarations))))
+            else:
+                check_strays(guard, {"tools": without(tool, "functionDeclarations")})
     plans = guard.planner.plans(declarations, is_gemini=True)
-    if others := [rest for tool in tools if (rest := without(tool, "functionDeclarations"))]:
-        check_strays(guard, {"tools": others})
-    if plans.is_renamed:
-        known = dict(zip(map(id, declarations), plans.tools, strict=True))
-        path = ("tools", "functionDeclarations")
-        holder = edit(holder, path, lambda fields: on_the_wire(fields, known[id(fields)]))
-    return holder, plans
+    if not plans.is_renamed:
+        return holder, plans
+    wire = on_the_wire(declarations, plans)
+    for index, key, members in groups:
+        tools[index] = {**tools[index], key: wire[members]}
+    return {**holder, "tools": tools}, plans
 
 
 def plan_request(guard: Guard, request: Json) -> tuple[Json, Scope]:
     """Put the body of a generate request, or of a cache, into wire names."""
     request, plans = plan_tools(guard, request)
-    check_strays(guard, without(request, "tools", "contents"))
-    scope = Scope(guard, plans.over(guard.memory.recall("cache", get(request, "cachedContent"))))
-    if guard.can_rename:
+    if not _KNOWN_FIELDS.issuperset(request):
+        check_strays(guard, without(request, *_KNOWN_FIELDS))
+    if cache := request.get("cachedContent") or request.get("cached_content"):
+        plans = plans.over(guard.memory.recall("cache", cache))
+    scope = Scope(guard, plans)
+    if scope.knows_a_rename:
         request = edit(request, ("contents", "parts"), Calls(scope, to_wire=True).part)
+    if scope.knows_a_rename and ("toolConfig" in request or "tool_config" in request):
         request = edit(
             request,
             ("toolConfig", "functionCallingConfig"),
@@ -102,7 +124,7 @@ class Candidates:
         self._scope = scope
         self._calls: dict[Any, Calls] = {}
 
-    def translate(self, answer: Json) -> Any:
+    def translate(self, answer: Any) -> Any:
         return edit(answer, ("candidates",), self._candidate)
 
     def _candidate(self, candidate: Json) -> Any:

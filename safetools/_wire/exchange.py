@@ -23,6 +23,13 @@ class Exchange:
     def explain(self, error: Exception) -> None:
         """Add a note to the error that the request ended in."""
 
+    def __enter__(self) -> None:
+        """Send inside `with exchange`, so that an error is explained."""
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Exception):
+            self.explain(error)
+
     def restore(self, text: str) -> str:
         """A whole answer, or one chunk of a stream, as the application should see it."""
         if not self.concerns(text):

@@ -6,7 +6,6 @@ on the way to a change, and returns the very same object if there is none.
 """
 
 import functools
-import operator
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -49,10 +48,13 @@ def edit(value: Any, path: Sequence[str], change: Callable[[Json], Any]) -> Any:
         for key in spellings(path[0]):
             if key in value and (edited := edit(value[key], path[1:], change)) is not value[key]:
                 value = {**value, key: edited}
-    elif isinstance(value, list | tuple):
-        items = [edit(item, path, change) for item in value]
-        if not all(map(operator.is_, items, value)):
-            return items
+    elif isinstance(value, (list, tuple)):
+        copy = None
+        for index, item in enumerate(value):
+            if (edited := edit(item, path, change)) is not item:
+                copy = copy or list(value)
+                copy[index] = edited
+        return copy or value
     return value
 
 

@@ -18,18 +18,18 @@ class GenerateExchange(Exchange):
         self._model = model
         self._can_rename = guard.can_rename
         self._candidates = Candidates(self._scope)
-        self._is_reported = False
+        self._may_report = self._is_reported = False
 
     def concerns(self, text: str) -> bool:
-        if self._can_rename and ('"functionCall"' in text or '"function_call"' in text):
-            return True
-        return MALFORMED in text
+        self._may_report = not self._is_reported and MALFORMED in text
+        has_call = '"functionCall"' in text or '"function_call"' in text
+        return self._may_report or (has_call and self._can_rename)
 
     def translate(self, answer: Any) -> Any:
-        if not self._is_reported and is_collapsed(answer):
+        if self._may_report and is_collapsed(answer):
             self._is_reported = True
             report(self._scope, self._model, answer)
-        return edit(answer, (), self._candidates.translate) if self._can_rename else answer
+        return self._candidates.translate(answer) if self._can_rename else answer
 
     def explain(self, error: Exception) -> None:
         add_notes(error, self.body, self._scope)

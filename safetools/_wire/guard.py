@@ -41,6 +41,7 @@ class Scope:
         self.guard = guard
         self.plans = plans
         self._registered = guard.registered()
+        self.knows_a_rename = plans.is_renamed or self._registered.is_renamed
 
     def tool(self, name: object, *, to_wire: bool) -> KnownTool | None:
         if not isinstance(name, str):

@@ -45,7 +45,7 @@ class InteractionExchange(Exchange):
         plans = self.guard.planner.plans(functions, is_gemini=False)
         if field != "removed_tools":
             self._declared = plans.over(self._declared)
-        wire = {id(f): on_the_wire(f, tool) for f, tool in zip(functions, plans.tools, strict=True)}
+        wire = dict(zip(map(id, functions), on_the_wire(functions, plans), strict=True))
         self._translated.update(map(id, wire.values()))
         return edit(holder, (field,), lambda tool: wire.get(id(tool), tool))  # type: ignore[no-any-return]
 

@@ -56,7 +56,8 @@ class Plans:
         self.by_name = {tool.plan.original_name: tool for tool in self.tools}
         self.by_wire_name = {tool.plan.name: tool for tool in self.tools}
         self.is_partial = is_partial
-        self.is_renamed = any(tool.wire_fields for tool in self.tools)
+        self.renamed = [index for index, tool in enumerate(self.tools) if tool.is_renamed]
+        self.is_renamed = bool(self.renamed)
         self.size = sum(tool.size for tool in self.tools)
         self.serial_number = next(_serial_numbers)
 

@@ -90,8 +90,8 @@ def _is_function(item: dict[str, Any], is_in_tools: bool) -> bool:
 
 def listed(group: Any) -> list[Any]:
     """The members of a `functionDeclarations` field, including those that are no objects."""
-    if isinstance(group, list | tuple):
-        return [
-            member for item in group for member in ([item] if type(item) is dict else listed(item))
-        ]
+    if isinstance(group, (list, tuple)):
+        if {dict}.issuperset(map(type, group)):
+            return list(group)
+        return [member for item in group for member in listed(item)]
     return [] if group is None else [group]
