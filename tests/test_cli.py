@@ -83,6 +83,7 @@ def test_a_folder_passes_over_other_files_but_must_hold_tools():
     Path("web").mkdir()
     Path("web/package.json").write_text('{"name": "web", "version": "1.0.0"}')
     assert run("lint", ".", "--auto-rename").exit_code == 0
+    assert "duplicate-tool" in run("lint", ".", "--auto-rename", "--one-set").stdout
     assert run("lint", "web").exit_code == 2
 
 

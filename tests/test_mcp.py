@@ -1,6 +1,5 @@
 import contextlib
 import sys
-from pathlib import Path
 
 import mcp
 import mcp.types
@@ -9,12 +8,12 @@ import pytest
 from safetools import SchemaNameError, Toolbox
 from safetools.testing import Call
 
-from support import obj, sync
+from support import ROOT, obj, sync
 
 
 @contextlib.asynccontextmanager
 async def real_session():
-    script = str(Path(__file__).with_name("mcp_server.py"))
+    script = str(ROOT / "examples/mcp_server.py")
     server = mcp.StdioServerParameters(command=sys.executable, args=[script])
     async with mcp.stdio_client(server) as streams, mcp.ClientSession(*streams) as session:
         await session.initialize()
@@ -30,17 +29,17 @@ async def test_a_nested_from_reaches_a_real_server(gemini):
         response = await aio.models.generate_content(model="m", contents="go", config=settings)
         linked, failed = await client.toolbox.arespond(response.function_calls)
     assert sorted(gemini.property_names()) == ["from_", "relations"]
-    assert linked.function_response.response == {"output": {"received": "example"}}
+    assert linked.function_response.response == {"output": {"from": "example"}}
     assert list(failed.function_response.response) == ["error"]
 
 
 @sync
 async def test_the_sdks_own_mcp_calling_gets_the_original_key(gemini):
-    gemini.script(Call("link", {"relations": [{"from_": "ann"}]}))
+    gemini.script(Call("create_relations", {"relations": [{"from_": "ann"}]}))
     async with real_session() as session, gemini.guarded(auto_rename=True).aio as aio:
         await aio.models.generate_content(model="m", contents="go", config={"tools": [session]})
     assert "from_" in gemini.property_names()
-    assert "'received': 'ann'" in str(gemini.requests[-1].body["contents"][-1])
+    assert "'from': 'ann'" in str(gemini.requests[-1].body["contents"][-1])
 
 
 class Session:

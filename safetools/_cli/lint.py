@@ -24,8 +24,11 @@ from safetools._policy import Policy
     show_default=True,
 )
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@click.option("--one-set", is_flag=True, help="Check a folder as one set, as the toolbox loads it.")
 @policy_options
-def lint(targets: tuple[str, ...], format_name: str, strict: bool, policies: Policies) -> None:
+def lint(
+    targets: tuple[str, ...], format_name: str, strict: bool, one_set: bool, policies: Policies
+) -> None:
     """Check tools as they would be sent.
 
     A TARGET is a file, a folder, - for standard input, or package.module:NAME. The exit status is
@@ -41,7 +44,7 @@ def lint(targets: tuple[str, ...], format_name: str, strict: bool, policies: Pol
             error.show()
             is_complete = False
             continue
-        for tools in tool_sets(target):
+        for tools in tool_sets(target, merged=one_set):
             if isinstance(tools, ToolFileError):
                 findings += tools.findings
                 is_complete = False

@@ -1,5 +1,7 @@
 """Reads what the command line names: a file, a folder, `-`, or `package.module:NAME`."""
 
+# ruff: noqa: PTH110, PTH112 (`Path` raises on a name that is too long)
+
 import contextlib
 import functools
 import importlib
@@ -21,10 +23,13 @@ from safetools._findings import Finding
 _PYTHON_NAME = re.compile(r"(?P<module>[^\W\d][\w.]*):(?P<name>[^\W\d][\w.]*)")
 
 
-def tool_sets(target: str) -> Iterator[ToolSet | ToolFileError]:
-    """Each set of tools in a target, or why it cannot be read. A folder has one for each file."""
+def tool_sets(target: str, *, merged: bool) -> Iterator[ToolSet | ToolFileError]:
+    """Each set of tools in a target, or why it cannot be read.
+
+    A folder has one for each file, unless it is `merged`.
+    """
     try:
-        if not os.path.isdir(target):  # noqa: PTH112 (`Path` raises on a name that is too long)
+        if merged or not os.path.isdir(target):
             yield _read(target)
             return
         is_empty = True
@@ -45,7 +50,7 @@ def tool_sets(target: str) -> Iterator[ToolSet | ToolFileError]:
 def one_set(target: str) -> ToolSet:
     """A target as one set, as the toolbox would load it."""
     try:
-        return files.read_path(Path(target)) if os.path.isdir(target) else _read(target)  # noqa: PTH112
+        return _read(target)
     except ToolFileError as error:
         raise CouldNotCheck("\n".join(map(str, error.findings))) from None
 
@@ -53,7 +58,9 @@ def one_set(target: str) -> ToolSet:
 def _read(target: str) -> ToolSet:
     if target == "-":
         return files.read_bytes(sys.stdin.buffer.read(files.MAX_BYTES + 1), "<stdin>", _piped)
-    if not os.path.exists(target) and (named := _PYTHON_NAME.fullmatch(target)):  # noqa: PTH110
+    if os.path.isdir(target):
+        return files.read_path(Path(target))
+    if not os.path.exists(target) and (named := _PYTHON_NAME.fullmatch(target)):
         return _import(target, named["module"], named["name"])
     return files.read_file(Path(target))
 

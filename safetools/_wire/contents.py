@@ -12,7 +12,6 @@ from safetools._wire.planner import on_the_wire
 from safetools._wire.plans import NO_PLANS, KnownTool, Plans
 from safetools._wire.strays import check_strays, listed
 
-
 # The SDK's own fields of a request. Any other came by `extra_body`, or is new.
 _KNOWN_FIELDS = frozenset(
     {

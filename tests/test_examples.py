@@ -1,0 +1,50 @@
+import pytest
+
+from support import ROOT, python
+
+OUTPUTS = {
+    "quickstart.py": [
+        "MALFORMED_FUNCTION_CALL, 0 calls",
+        "SchemaNameError",
+        '"in_"]',
+        '"in": "example"',
+    ],
+    "reloading_service.py": [
+        "tools.yaml:7:9: set_reminder: in is",
+        "['note', 'minutes']",
+        "['note', 'delay']",
+    ],
+    "mail_api.py": [
+        "'from_' is a required",
+        "POST /emails {'from': 'ann@example.com'",
+        "on its way",
+    ],
+    "mcp_client.py": ["'from_'", "{'output': {'from': 'example'}}"],
+    "bisect_tools.py": ["finds: []", "tool: make_labels", 'rename={"print": "print_"}'],
+}
+
+
+def prints_in_order(arguments, expected):
+    done = python(ROOT / "examples" / arguments[0], *arguments[1:])
+    assert done.returncode == 0, done.stderr
+    rest = done.stdout
+    for text in expected:
+        assert text in rest
+        rest = rest.partition(text)[2]
+
+
+@pytest.mark.parametrize("example", OUTPUTS)
+def test_an_example_does_what_it_says(example):
+    prints_in_order([example], OUTPUTS[example])
+
+
+def test_the_quickstart_on_a_published_file(shared):
+    file = shared / "corpus/raw/mcp-tools-list-memory.json"
+    prints_in_order(
+        ["quickstart.py", file], ["relations[].from is", '"from_"', '[{"from": "example"']
+    )
+
+
+def test_the_quickstart_on_a_bad_file():
+    done = python(ROOT / "examples/quickstart.py", "missing.json")
+    assert (done.returncode, done.stderr.partition(":")[0]) == (1, "ToolFileError")

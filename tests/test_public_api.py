@@ -1,0 +1,110 @@
+"""These names and signatures are a promise. Add to them; change or remove nothing."""
+
+import dataclasses
+import inspect
+
+import click
+import pytest
+from google import genai
+
+import safetools
+import safetools.testing
+from safetools._cli import main
+from safetools._client import ClientOptions
+from safetools._policy import OPTIONS
+
+SIGNATURES = {
+    "lint": "(tools, *, policy=None, **options)",
+    "assert_clean": "(tools, *, policy=None, **options)",
+    "plan": "(declaration, *, policy=None, **options)",
+    "bisect": "(client, *, model, contents, tools, config=None, confirm=5, max_calls=100, "
+    "reproduces=None, on_call=None)",
+    "GuardedClient": "(client=None, *, tools=None, policy=None, on_malformed='log', **options)",
+    "Policy": "(*, case=None, rename={}, rename_tools={}, auto_rename=False, allow=frozenset(), "
+    "ignore=frozenset())",
+    "Policy.load": "(path='pyproject.toml')",
+    "Plan.to_wire": "(self, args)",
+    "Plan.from_wire": "(self, args)",
+    "Toolbox": "(tools=None, *, policy=None, **options)",
+    "Toolbox.add": "(self, tools)",
+    "Toolbox.load": "(self, path)",
+    "Toolbox.add_mcp": "(self, session, prefix='')",
+    "Toolbox.remove": "(self, *names)",
+    "Toolbox.select": "(self, *names)",
+    "Toolbox.handler": "(self, name)",
+    "Toolbox.respond": "(self, calls, *, on_error=None)",
+    "Toolbox.arespond": "(self, calls, *, on_error=None)",
+    "testing.FakeGemini.client": "(self, **arguments)",
+    "testing.FakeGemini.guarded": "(self, **arguments)",
+    "testing.FakeGemini.script": "(self, *answers)",
+    "testing.FakeGemini.declarations": "(self)",
+    "testing.FakeGemini.property_names": "(self)",
+    "testing.FakeGemini.close": "(self)",
+}
+FIELDS = {
+    "Finding": "rule severity tool name path pointer message hint file line column",
+    "Plan": "name schema original_name",
+    "Diagnosis": "outcome tools properties rename trials remark",
+    "Trial": "purpose tools rename failed",
+    "testing.Call": "name args",
+    "testing.Failure": "status message",
+    "testing.Request": "method path body",
+}
+POLICY_FLAGS = "--case --rename --rename-tool --auto-rename --allow --ignore --config"
+FLAGS = {
+    "lint": f"--format --strict --one-set {POLICY_FLAGS}",
+    "plan": f"--format {POLICY_FLAGS}",
+    "rules": "--all",
+    "bisect": "--model --prompt --confirm --max-calls --dry-run",
+}
+
+
+def public(name):
+    value = safetools
+    for part in name.split("."):
+        value = getattr(value, part)
+    return value
+
+
+def test_names():
+    assert " ".join(safetools.__all__) == (
+        "RESERVED Diagnosis Finding GuardedClient MalformedCallError Plan Policy SafetoolsError "
+        "SchemaError SchemaNameError ToolError ToolFileError Toolbox TranslationError Trial "
+        "UnknownToolError UnsupportedSDKError assert_clean bisect lint plan"
+    )
+    assert all(map(public, safetools.__all__))
+    assert safetools.testing.__all__ == ["Call", "Failure", "FakeGemini", "Request"]
+    assert list(inspect.signature(safetools.testing.FakeGemini).parameters) == [
+        "trigger",
+        "failure_rate",
+        "noise",
+        "seed",
+    ]
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_signatures(name):
+    parameters = inspect.signature(public(name)).parameters.values()
+    bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
+    assert str(bare) == SIGNATURES[name]
+
+
+@pytest.mark.parametrize("name", FIELDS)
+def test_fields(name):
+    fields = (field.name for field in dataclasses.fields(public(name)))
+    assert " ".join(field for field in fields if not field.startswith("_")) == FIELDS[name]
+
+
+def test_flags():
+    assert {
+        name: " ".join(each.opts[0] for each in command.params if isinstance(each, click.Option))
+        for name, command in main.commands.items()
+    } == FLAGS
+
+
+def test_type_checkers_know_every_keyword_of_the_client():
+    assert {field.name for field in dataclasses.fields(safetools.Policy)} == OPTIONS
+    assert (
+        ClientOptions.__annotations__.keys() - OPTIONS
+        == inspect.signature(genai.Client).parameters.keys()
+    )
