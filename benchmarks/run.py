@@ -157,9 +157,8 @@ def awkward_schemas() -> None:
         raise AssertionError("depth 2,000 was not refused")
 
     shared = planning([{"name": "chain", "parametersJsonSchema": link(-1) | {"$defs": chain}}])
-    print(
-        f"{'plan on 25 definitions that each refer twice to the next':58}{1000 * cpu(shared, 20):6.2f} ms"
-    )
+    label = "plan on 25 definitions that each refer twice to the next"
+    print(f"{label:58}{1000 * cpu(shared, 20):6.2f} ms")
     print(f"{'refusing depth 2,000':58}{1000 * cpu(refuse, 20):6.2f} ms")
 
 

@@ -39,6 +39,6 @@ with FakeGemini() as gemini:
         if not response.function_calls:
             break
         results = toolbox.respond(response.function_calls)
-        print("Result:", results[0].function_response.response)
+        print("Result:", *results[0].function_response.response.values())
         response = chat.send_message(results)
     print(response.text)

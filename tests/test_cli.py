@@ -20,7 +20,7 @@ HOSTILE = "a\n::error::b,c%0A\x1b[2J"
 def _project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.path", sys.path[:])
-    Path("pyproject.toml").write_text("")
+    Path("pyproject.toml").write_text("[project]")
     Path("bad.yaml").write_text(YAML)
     Path("good.json").write_text(json.dumps(tool(obj("to"), "send")))
 

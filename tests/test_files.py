@@ -9,10 +9,25 @@ from safetools._declarations import files
 from support import obj, rules, tool
 
 FORMATS = {
-    "json": '[\n  {"name": "t",\n   "parameters": {"type": "object", "properties": {\n     "@": {"type": "string", "description": "é"}}}}\n]\n',
-    "jsonl": '\n\n\n{"name": "t", "parameters": {"type": "object", "properties": {"@": {"type": "string", "description": "é"}}}}\n',
-    "yaml": "- name: t\n  parameters:\n    properties:\n      @: {type: string, description: é}\n    type: object\n",
-    "toml": '[[tools]]\nname = "t"\nparameters.type = "object"\nparameters.properties.@ = {type = "string", description = "é"}\n',
+    "json": """[
+  {"name": "t",
+   "parameters": {"type": "object", "properties": {
+     "@": {"type": "string", "description": "é"}}}}
+]
+""",
+    "jsonl": '\n\n\n{"name": "t", "parameters": {"type": "object", "properties": '
+    '{"@": {"type": "string", "description": "é"}}}}\n',
+    "yaml": """- name: t
+  parameters:
+    properties:
+      @: {type: string, description: é}
+    type: object
+""",
+    "toml": """[[tools]]
+name = "t"
+parameters.type = "object"
+parameters.properties.@ = {type = "string", description = "é"}
+""",
 }
 SAVED = {
     "clean": str.encode,

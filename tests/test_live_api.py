@@ -1,4 +1,4 @@
-"""Opt in with `pytest -m live`, with GEMINI_API_KEY and SAFETOOLS_LIVE_MODEL set. It costs money."""
+"""Opt in with `pytest -m live`, with GEMINI_API_KEY and SAFETOOLS_LIVE_MODEL set."""
 
 import os
 
@@ -32,8 +32,7 @@ def test_what_a_model_does_with_a_keyword_and_with_its_alias(capsys):
                 )
                 keys = [sorted(call.args) for call in response.function_calls or ()]
                 seen.setdefault(sent, []).append(keys)
+                reason = response.candidates[0].finish_reason
                 with capsys.disabled():
-                    print(
-                        f"\n{model} was sent `{sent}`: {response.candidates[0].finish_reason}, keys {keys}"
-                    )
+                    print(f"\n{model} was sent `{sent}`: {reason}, keys {keys}")
     assert seen["in_"] == [[["in", "note"]]] * TRIES

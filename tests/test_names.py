@@ -62,8 +62,9 @@ def test_only_property_keys_count():
 
 
 def test_reserved_is_fixed_and_holds_this_pythons_keywords():
-    others = ["_", "case", "match", "type", "lazy", "self", "cls", "args", "kwargs", "id", "input", "list", "dict", "object"]
-    assert frozenset([*keyword.kwlist, *others]) == RESERVED
+    soft = {"_", "case", "match", "type", "lazy"}
+    others = {"self", "cls", "args", "kwargs", "id", "input", "list", "dict", "object"}
+    assert {*keyword.kwlist, *soft, *others} == RESERVED
 
 
 @pytest.mark.parametrize(

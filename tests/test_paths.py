@@ -142,7 +142,7 @@ async def live(api):
         return await live_calls(session)
 
 
-@path(TRANSLATED, "`live`", modes=["async"], new_sdk_only=True)
+@path(TRANSLATED, "`live`", modes=["async"])
 async def live_context_update(api):
     async with api.live.connect(model="m") as session:
         await session.send_context_update(tools=CONFIG["tools"])
@@ -349,6 +349,6 @@ def test_every_field_that_holds_tools_is_classified():
 @pytest.mark.skipif(not IS_OLD_SDK, reason="about google-genai 2.x")
 def test_what_is_skipped_on_the_old_sdk_is_missing_from_a_plain_client_too(gemini):
     interactions = gemini.client().aio.interactions
-    assert not hasattr(genai.live.AsyncSession, "send_context_update")
+    assert not hasattr(interactions, "auth_tokens")
     assert not hasattr(interactions, "connect")
     assert not hasattr(genai.interactions, "ToolSearch")

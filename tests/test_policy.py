@@ -49,8 +49,8 @@ def test_a_mistake_in_an_option_is_an_error(options, words):
 def test_load_reads_every_option(tmp_path):
     file = tmp_path / "pyproject.toml"
     file.write_bytes(
-        b'\xef\xbb\xbf[tool.safetools]\r\ncase = "snake"\r\nauto-rename = true\r\nallow = ["id"]\r\n'
-        b'ignore = ["too-deep"]\r\nrename = {in = "in_"}\r\nrename_tools = {"a/b" = "a_b"}\r\n'
+        b'\xef\xbb\xbf[tool.safetools]\r\ncase = "snake"\r\nauto-rename = true\r\n'
+        b'allow = ["id"]\r\nignore = ["too-deep"]\r\nrename = {in = "in_"}\r\nrename_tools = {"a/b" = "a_b"}\r\n'
     )
     assert Policy.load(file) == Policy(
         case="snake",

@@ -27,7 +27,13 @@ def t(mail: Mail) -> None:
 SHAPES = {
     **{
         key: {"name": "t", key: SCHEMA}
-        for key in ["parameters", "parameters_json_schema", "parametersJsonSchema", "inputSchema", "input_schema"]
+        for key in (
+            "parameters",
+            "parameters_json_schema",
+            "parametersJsonSchema",
+            "inputSchema",
+            "input_schema",
+        )
     },
     "list": [DECLARATION],
     "tuple": (DECLARATION,),

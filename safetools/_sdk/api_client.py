@@ -28,7 +28,7 @@ class GuardedApiClient(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
         self._self_http_clients: dict[type, Any] = {}
 
     def __copy__(self) -> "GuardedApiClient":
-        return GuardedApiClient(self.__wrapped__, self._self_guard, self._self_owner or self)
+        return GuardedApiClient(self.__wrapped__, self._self_guard, self._self_owner)
 
     # REST
 
@@ -117,7 +117,8 @@ class GuardedApiClient(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
         # The same proxy each time: pydantic-ai compares them with `is`.
         known = self._self_http_clients.get(proxy)
         if known is None or known.__wrapped__ is not client:
-            known = self._self_http_clients[proxy] = proxy(client, self._self_guard)
+            owners = self.__wrapped__, self._self_owner
+            known = self._self_http_clients[proxy] = proxy(client, self._self_guard, owners)
         return known
 
     # Websockets, for Live and live interactions

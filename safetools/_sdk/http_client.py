@@ -21,12 +21,15 @@ _STALE_HEADERS = ("content-length", "content-encoding", "transfer-encoding")
 
 
 class _Guarded(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
-    def __init__(self, wrapped: Any, guard: Guard) -> None:
+    """`owners` are kept alive: they close the wrapped client when they are collected."""
+
+    def __init__(self, wrapped: Any, guard: Guard, owners: object) -> None:
         super().__init__(wrapped)
+        self._self_owners = owners
         self._self_guard = guard
 
     def __copy__(self) -> Any:
-        return type(self)(self.__wrapped__, self._self_guard)
+        return type(self)(self.__wrapped__, self._self_guard, self._self_owners)
 
     def build_request(self, *args: Any, **kwargs: Any) -> Any:
         # A refusal here is outside the SDK's retry loop. The request is translated only in `send`,
