@@ -1,7 +1,7 @@
 """The one pipeline, case -> rename -> lint, that every entry point uses."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Unpack
 
 from safetools._declarations.declaration import Declaration, Origin, ToolSet, finding_at
@@ -18,12 +18,14 @@ from safetools._rules.names import refused_properties, refused_tool_name
 from safetools._rules.structure import title_annotation
 from safetools._rules.table import Field
 from safetools._rules.typed import needs_json_schema
+from safetools._rules.wellformed import misspelling_of
 from safetools._schema.graph import Graph
 from safetools._schema.node import Node, Problem, pointer
 from safetools._schema.snapshot import LimitError
 from safetools._schema.walk import kind_of
 
 MAX_TOOLS = 512
+_DESCRIPTION = frozenset({"description"})
 
 
 class Rename(NamedTuple):
@@ -180,7 +182,7 @@ def unused_renames(checked: list[Checked], policy: Policy) -> list[Finding]:
     objects = (node for each in checked for graph in each.graphs.values() for node in graph.objects)
     properties = {cased_name(name, policy) for node in objects for name in node.properties}
     tools = {each.declaration.name for each in checked}
-    hint = "remove the entry, or correct it"
+    hint = "remove the entry, or correct it: it maps your name to the one that Gemini sees"
     if policy.case:
         hint += "; `rename` takes names as they are after `case`"
     findings = [
@@ -205,6 +207,11 @@ def _field_faults(declaration: Declaration) -> Iterator[Finding]:
         yield _about_tool(
             declaration, "malformed-schema", "description", message, "put it in quotes"
         )
+    for key in declaration.fields:
+        if misspelling_of(key, _DESCRIPTION, declaration.fields):
+            message, hint = f"has {quoted(key)}, which is not sent", "write `description`"
+            finding = _about_tool(declaration, "malformed-schema", key, message, hint)
+            yield replace(finding, severity="warning")
 
 
 def _structure(graph: Graph, policy: Policy) -> Iterator[Problem]:

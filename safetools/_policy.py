@@ -76,6 +76,12 @@ class Policy:
             document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
             tools = document.get("tool", {})
             table = tools.get("safetools", {}) if isinstance(tools, dict) else {}
+            names = tools if isinstance(tools, dict) else ()
+            if not table and (
+                "safetools" in document
+                or difflib.get_close_matches("safetools", set(names) - {"safetools"}, cutoff=0.85)
+            ):
+                raise ValueError("the table must be called [tool.safetools]")
             if not isinstance(table, dict):
                 raise ValueError("[tool.safetools] must be a table")
             options = {key.replace("-", "_"): value for key, value in table.items()}

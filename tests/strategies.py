@@ -25,7 +25,7 @@ _NAME_LISTS = st.lists(NAMES, max_size=2, unique=True)
 _ASSERTIONS = {
     "type": st.sampled_from(["object", "object", "string", "array"]),
     "required": _NAME_LISTS,
-    "dependentRequired": st.dictionaries(NAMES, _NAME_LISTS, max_size=1),
+    "dependentRequired": st.dictionaries(NAMES, NAMES.map(lambda n: [n]), min_size=1, max_size=2),
     "const": OBJECTS,
     "enum": st.lists(VALUES, min_size=1, max_size=2),
     "uniqueItems": st.just(True),
@@ -37,7 +37,10 @@ _BELOW = [
     *("items", "prefixItems", "contains", "unevaluatedItems"),
 ]
 _KEYWORDS = st.lists(
-    st.sampled_from([*_ASSERTIONS, *_IN_PLACE, *_BELOW, "required", "$ref", "$ref"]), max_size=3
+    st.sampled_from(
+        [*_ASSERTIONS, *_IN_PLACE, *_BELOW, "dependentRequired", "patternProperties", "$ref"]
+    ),
+    max_size=3,
 )
 
 
@@ -48,7 +51,7 @@ def _schemas(draw, depth, may_refer):
         return draw(st.booleans())
     schema = {}
     below = _schemas(depth - 1, True) if depth else st.sampled_from([{}, {"type": "string"}])
-    if draw(st.booleans()):
+    if draw(st.integers(0, 2)) < 2:
         schema["properties"] = draw(st.dictionaries(NAMES, below, min_size=1, max_size=2))
     for keyword in draw(_KEYWORDS):
         inner = _schemas(depth - 1, may_refer) if depth and keyword in _IN_PLACE else below
@@ -61,7 +64,9 @@ def _schemas(draw, depth, may_refer):
         elif keyword == "dependentSchemas":
             schema[keyword] = {draw(NAMES): draw(inner)}
         elif keyword == "patternProperties":
-            schema[keyword] = {draw(st.sampled_from(["^i", "^a", "_$"])): draw(inner)}
+            schema[keyword] = {
+                draw(st.sampled_from(["^in$", "^a", "_$"])): draw(st.just(False) | inner)
+            }
         else:
             schema[keyword] = draw(inner)
     return schema

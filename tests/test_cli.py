@@ -57,6 +57,7 @@ def test_colour_only_on_a_terminal():
         ("missing.json", 2),
         ("good.json --ignore kyword", 2),
         ("good.json --rename from", 2),
+        ("good.json --rename a=b,c=d", 2),
         ("good.json --config bad.yaml", 2),
         ("no.such.module:TOOLS", 2),
         ("json:nothing", 2),

@@ -220,6 +220,21 @@ def test_a_folder_is_one_set(write, tmp_path):
     assert names(toolbox) == ["a"]
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        [{"nmae": "b", "parameters": obj("in")}],
+        {"b": {"parameters": obj("in")}},
+        {"functions": [{"name": "b", "parameters": obj("in")}]},
+    ],
+)
+def test_a_mistyped_tool_file_in_a_folder_is_not_passed_over(write, tmp_path, content):
+    write("a.json", tool(name="a"))
+    write("b.json", content)
+    with pytest.raises(SchemaError, match=r"b\.json"):
+        loaded(tmp_path)
+
+
 def test_a_folder_without_tools(tmp_path):
     with pytest.raises(ToolFileError, match="holds no tools"):
         loaded(tmp_path)

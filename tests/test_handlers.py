@@ -247,6 +247,8 @@ def test_a_handler_is_checked_when_it_is_registered():
 
 def test_no_calls_give_no_parts():
     assert Toolbox().respond(None) == []
+    with pytest.raises(TypeError, match="function_calls"):
+        Toolbox().respond(types.GenerateContentResponse())
 
 
 @sync

@@ -50,7 +50,8 @@ def test_load_reads_every_option(tmp_path):
     file = tmp_path / "pyproject.toml"
     file.write_bytes(
         b'\xef\xbb\xbf[tool.safetools]\r\ncase = "snake"\r\nauto-rename = true\r\n'
-        b'allow = ["id"]\r\nignore = ["too-deep"]\r\nrename = {in = "in_"}\r\nrename_tools = {"a/b" = "a_b"}\r\n'
+        b'allow = ["id"]\r\nignore = ["too-deep"]\r\n'
+        b'rename = {in = "in_"}\r\nrename_tools = {"a/b" = "a_b"}\r\n'
     )
     assert Policy.load(file) == Policy(
         case="snake",
@@ -63,7 +64,14 @@ def test_load_reads_every_option(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ["[tool.safetools]\nalow = []", "[tool.safetools", "[tool]\nsafetools = 1"]
+    "text",
+    [
+        "[tool.safetools]\nalow = []",
+        "[tool.safetools",
+        "[tool.safetool]",
+        "[safetools]",
+        "[tool]\nsafetools = 1",
+    ],
 )
 def test_load_names_the_file_of_a_mistake(tmp_path, text):
     (tmp_path / "p.toml").write_text(text)

@@ -45,6 +45,8 @@ def test_select_and_remove():
     for use in (toolbox.select, toolbox.remove):
         with pytest.raises(UnknownToolError, match='did you mean "beta"'):
             use("alpha", "betta")
+    with pytest.raises(TypeError, match="of its own"):
+        toolbox.select(["alpha"])
     toolbox.remove("beta")
     assert names(toolbox.tools) == ["alpha", "gamma"]
 
@@ -69,6 +71,7 @@ def test_it_may_hold_more_than_it_hands_out():
         {"$ref": "#"},
         obj(additionalProperties=False),
         {"type": "array", "uniqueItems": True},
+        STRING | {"note": None},
         True,
     ],
     ids=repr,
@@ -86,6 +89,11 @@ def test_a_typed_schema_stays_in_parameters():
         "response": obj("in"),
     }
     assert declarations(Toolbox(declaration).tools) == [types.FunctionDeclaration(**declaration)]
+
+
+def test_a_dumped_schema_with_its_unset_fields_stays_typed():
+    dumped = types.Schema(**obj("a")).model_dump()
+    assert declarations(Toolbox(typed_tool(dumped)).tools)[0].parameters == types.Schema(**obj("a"))
 
 
 def test_a_typed_schema_that_moves_is_respelt():

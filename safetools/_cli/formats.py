@@ -36,10 +36,11 @@ def text(findings: Sequence[Finding]) -> str:
     return "\n".join(lines)
 
 
-def summary(findings: Sequence[Finding], tools: int) -> str:
+def summary(findings: Sequence[Finding], tools: int, is_complete: bool) -> str:
     errors = sum(finding.severity == "error" for finding in findings)
     found = f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}"
-    return f"Checked {counted(tools, 'tool')}: {found if findings else 'no findings'}."
+    rest = "" if is_complete else " Not everything could be checked."
+    return f"Checked {counted(tools, 'tool')}: {found if findings else 'no findings'}.{rest}"
 
 
 def as_json(findings: Sequence[Finding]) -> str:

@@ -63,7 +63,7 @@ def lint(
     if report := formats.FORMATS[format_name](findings):
         click.echo(report)
     if format_name == "text":
-        click.echo(formats.summary(findings, sum(map(len, checked.values()))))
+        click.echo(formats.summary(findings, sum(map(len, checked.values())), is_complete))
     if not is_complete:
         sys.exit(COULD_NOT_CHECK)
     sys.exit(int(any(strict or finding.severity == "error" for finding in findings)))

@@ -26,6 +26,8 @@ def _pairs(
         name, sign, wire_name = value.rpartition("=")  # a wire name has no `=`; a name may
         if not sign or not wire_name:
             raise click.BadParameter(f"{value!r} is not NAME=WIRE_NAME")
+        if "=" in name.partition(",")[0] and "," in name:
+            raise click.BadParameter(f"{value!r} has several pairs; repeat the flag for each")
         pairs[name] = wire_name
     return pairs
 

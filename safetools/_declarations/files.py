@@ -36,7 +36,8 @@ def _read_toml(raw: bytes) -> list[Document]:
     try:
         content = tomllib.loads(utf8(raw, "TOML") + "\n")  # or a last line has no number
     except tomllib.TOMLDecodeError as error:
-        raise Unreadable(f"this is not valid TOML: {error}") from None
+        hint = "a key needs quotes unless it has only letters, digits, `_` and `-`"
+        raise Unreadable(f"this is not valid TOML: {error}", hint) from None
     return [Document(_dates_as_text(content), lambda steps: None)] if content else []
 
 

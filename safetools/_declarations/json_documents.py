@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from safetools._declarations.documents import Document, Unreadable, repeated_key, utf8
 from safetools._schema.node import Step
 
+_NEWLINE = re.compile("\r\n?|\n")
 _FILLER = re.compile(r"[\s,:]*")
 _decode_at = json.JSONDecoder().raw_decode
 
@@ -23,7 +24,7 @@ def read_json(raw: bytes) -> list[Document]:
 
 
 def read_json_lines(raw: bytes) -> list[Document]:
-    lines = enumerate(utf8(raw, "JSON Lines").split("\n"), 1)
+    lines = enumerate(_NEWLINE.split(utf8(raw, "JSON Lines")), 1)
     return [_Text(line, number, is_line=True).parse() for number, line in lines if line.strip()]
 
 
@@ -127,4 +128,4 @@ class _Text:
 
     @cached_property
     def _line_starts(self) -> list[int]:
-        return [0, *(newline.end() for newline in re.finditer("\r\n?|\n", self._text))]
+        return [0, *(newline.end() for newline in _NEWLINE.finditer(self._text))]

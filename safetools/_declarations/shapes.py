@@ -57,13 +57,21 @@ def holds_tools(document: object) -> bool:
         if isinstance(value, list):
             pending += ((item, is_under_tools) for item in value)
         elif isinstance(value, dict):
-            if _is_meant_as_tool(value, is_under_tools):
+            if _is_meant_as_tool(value, is_under_tools) or _has_misplaced_tool(value):
                 return True
             keys = value if is_under_tools else value.keys() & {"tools", "result"}
             pending += ((value[key], is_under_tools or key == "tools") for key in keys)
         if len(pending) > MAX_NODES:
             return True  # the reader says what is wrong
     return False
+
+
+def _has_misplaced_tool(fields: dict[str, Any]) -> bool:
+    """Whether there is a tool's schema here or just below, as under `functions` or its name."""
+    below = (each for v in fields.values() for each in (v[:10] if isinstance(v, list) else [v]))
+    mappings = [fields, *(each for each in below if isinstance(each, dict))]
+    schemas = (mapping.get(key) for mapping in mappings for key in SCHEMA_KEYS)
+    return any(isinstance(s, dict) and s.get("type") in ("object", "OBJECT") for s in schemas)
 
 
 def _is_meant_as_tool(fields: dict[str, Any], is_under_tools: bool) -> bool:
@@ -176,6 +184,9 @@ class _Reader:
     def _refuse_mapping(self, fields: Mapping[str, Any], origin: Origin | None) -> None:
         hint = _SHAPE_HINT
         for key, value in fields.items():
+            if isinstance(value, list) and holds_tools(value[:10]):
+                hint = f"put the list under `tools`, not under {quoted(key)}"
+                break
             if isinstance(value, dict) and _is_meant_as_tool(value, is_under_tools=True):
                 hint = (
                     f"what is under {quoted(key)} looks like one: list that itself, with a `name`"

@@ -20,6 +20,7 @@ from safetools._schema.snapshot import MAX_NODES
 _TAG = "tag:yaml.org,2002:"
 _TEXT = {_TAG + name for name in ("str", "timestamp", "value", "merge", "yaml")}
 _TYPED = {_TAG + name for name in ("int", "float", "bool", "null")}
+_SYNTAX_HINT = "indent with spaces, and quote a key or text that begins with a sign or has `: `"
 
 
 def read_yaml(raw: bytes) -> list[Document]:
@@ -35,7 +36,7 @@ def read_yaml(raw: bytes) -> list[Document]:
         cause = ", ".join(filter(None, (error.context, error.problem)))
         mark = error.problem_mark or error.context_mark
         place = (mark.line + 1, mark.column + 1) if mark else None
-        raise Unreadable(f"this is not valid YAML: {cause}", place=place) from None
+        raise Unreadable(f"this is not valid YAML: {cause}", _SYNTAX_HINT, place) from None
     except (YAMLError, AssertionError) as error:  # ruamel asserts on an unknown %YAML version
         raise Unreadable(f"this is not valid YAML: {error}") from None
     documents = [_Tree(root, yaml).document() for root in roots]

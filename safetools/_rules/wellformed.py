@@ -1,7 +1,8 @@
 """The rules that ask whether there is a schema at all."""
 
 import difflib
-from collections.abc import Iterator
+import functools
+from collections.abc import Container, Iterator
 
 from safetools._names import quoted
 from safetools._rules.table import Field, Grade, describe, github, rule
@@ -49,6 +50,7 @@ describe(
     A toolbox may hold more, and refuses to hand out more at once.""",
 )
 
+_EVERYDAY = frozenset({"type", "description", "required", "enum", "items", "default", "nullable"})
 _PYTHON_TYPES = {
     "dict": "object",
     "list": "array",
@@ -68,10 +70,26 @@ def malformed_schema(graph: Graph) -> Iterator[Problem]:
 
     Examples are `properties` as a list, a schema given as a string, a misspelt key such as
     `paramters`, and an unknown `type`. Those that hide names from the lint stop a request too.
+    A near miss of an everyday keyword, such as `requried`, is a warning.
     """
     for node in graph.nodes:
         for keyword, message, hint in _faults(node):
             yield Problem("malformed-schema", node, message, hint, (keyword,))
+        for key in node.schema:
+            if key not in _EVERYDAY and (meant := misspelling_of(key, _EVERYDAY, node.schema)):
+                message, hint = f"has {quoted(key)}, which is not a keyword", f"write `{meant}`"
+                yield Problem("malformed-schema", node, message, hint, (key,), severity="warning")
+
+
+def misspelling_of(key: object, known: frozenset[str], beside: Container[str]) -> str | None:
+    """The known key that `key` nearly is, unless that is there too."""
+    meant = _nearest(key, known) if isinstance(key, str) and len(key) < 20 else None
+    return None if meant is None or meant == key or meant in beside else meant
+
+
+@functools.lru_cache(maxsize=1024)
+def _nearest(key: str, known: frozenset[str]) -> str | None:
+    return next(iter(difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.87)), None)
 
 
 def _faults(node: Node) -> Iterator[tuple[str, str, str]]:
@@ -93,6 +111,10 @@ def _faults(node: Node) -> Iterator[tuple[str, str, str]]:
         yield "required", "has a `required` that is not a list of names", hint
     if not isinstance(schema.get("enum"), list | None):
         yield "enum", f"has {kind_of(schema['enum'])} as its `enum`", "write a list of values"
+    if None in schema.values():
+        for key in (key for key, value in schema.items() if value is None and " " in str(key)):
+            hint = "inside `{...}` in YAML, put a text that has a comma in quotes"
+            yield key, f"has {quoted(key)} as a keyword with no value", hint
     if "properties" not in schema and not node.children and not node.targets:
         yield from _stray_properties(node)
 

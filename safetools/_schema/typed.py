@@ -21,7 +21,6 @@ def _is_count(value: Any) -> bool:
     return type(value) is int or (type(value) is str and value.isdecimal())
 
 
-# `additionalProperties` is absent: the SDK passes it on, and the server is reported to refuse it.
 _FIELDS: dict[str, Callable[[Any], bool]] = {
     **dict.fromkeys(("type", "format", "title", "description", "pattern", "ref"), _is(str)),
     **dict.fromkeys(("properties", "items", "defs"), _is(dict)),
@@ -36,6 +35,8 @@ _FIELDS: dict[str, Callable[[Any], bool]] = {
         for spelling in (f"{bound}_{what}", bound + what.title())
     },
     "nullable": _is(bool),
+    # The SDK passes it on, and the server is reported to refuse it.
+    **dict.fromkeys(("additionalProperties", "additional_properties"), lambda value: False),
 }
 
 
@@ -45,7 +46,7 @@ def beyond_typed_schema(graph: Graph) -> tuple[Node, str | None] | None:
         if node.verdict is not None:
             return node, None
         for keyword, value in node.schema.items():
-            if value is not None and not (keyword in _FIELDS and _FIELDS[keyword](value)):
+            if keyword not in _FIELDS or not (value is None or _FIELDS[keyword](value)):
                 return node, keyword
     return None
 
@@ -62,7 +63,8 @@ def as_json_schema(schema: Any) -> Any:
                     steps[index] = standard(steps[index])
             reference.holder[reference.field] = "/".join([f"{address}#", *steps])
     for node in graph.nodes:
-        respelt = {standard(keyword): value for keyword, value in node.schema.items()}
+        unset = [k for k, v in node.schema.items() if v is None and k in _FIELDS and k != "default"]
+        respelt = {standard(k): value for k, value in node.schema.items() if k not in unset}
         if isinstance(respelt.get("type"), str) and node.types:
             respelt["type"] = node.types[0]
         node.schema.clear()

@@ -22,6 +22,8 @@ from safetools._toolbox.turn import OnError, Turn
 from safetools._wire.plans import Plans
 
 H = TypeVar("H", bound=Callable[[Any], Any])
+# The SDK asks for a list of a union, which a type checker will not take `list[types.Tool]` for.
+Tools = list[Any]
 
 
 class _Contents:
@@ -33,8 +35,10 @@ class _Contents:
         self.plans = Plans(entry.known for entry in self.entries if entry.known)
 
     def named(self, name: str) -> Entry:
+        if not isinstance(name, str):
+            raise TypeError(f"give each tool's name as a string of its own, not {name!r}")
         if name not in self.functions:
-            raise UnknownToolError(unknown("tool", str(name), self.functions))
+            raise UnknownToolError(unknown("tool", name, self.functions))
         return self.functions[name]
 
 
@@ -83,19 +87,17 @@ class Toolbox:
             self._handlers = {k: v for k, v in self._handlers.items() if k not in names}
 
     @property
-    def tools(self) -> list[types.Tool]:
-        """A fresh copy of every tool, for a request's `config`."""
+    def tools(self) -> Tools:
+        """A fresh `list[types.Tool]` of every tool, for a request's `config`."""
         return self._hand_out(self._contents.entries)
 
-    def select(self, *names: str) -> list[types.Tool]:
+    def select(self, *names: str) -> Tools:
         """Like `tools`, but only the named ones, in the given order."""
-        contents = self._contents
-        return self._hand_out([contents.named(name) for name in dict.fromkeys(names)])
+        entries = map(self._contents.named, names)
+        return self._hand_out(list({id(entry): entry for entry in entries}.values()))
 
     def handler(self, name: str) -> Callable[[H], H]:
         """Register the decorated function, which takes one dict, as a tool's implementation."""
-        if not isinstance(name, str):
-            raise TypeError('give the name of the tool: @toolbox.handler("name")')
         self._contents.named(name)
 
         def register(function: H) -> H:

@@ -76,6 +76,8 @@ class Turn:
     ) -> None:
         self._entries = entries
         self._handlers = handlers
+        if isinstance(calls, types.GenerateContentResponse):
+            raise TypeError("pass `response.function_calls`, not the response")
         given = [calls] if isinstance(calls, types.FunctionCall) else calls or ()
         self._calls = [types.FunctionCall.model_validate(call) for call in given]
         for call in self._calls:
