@@ -21,7 +21,7 @@ POLICIES = st.sampled_from(
     ]
 )
 
-_NAME_LISTS = st.lists(NAMES, max_size=2, unique=True)
+_NAME_LISTS = st.lists(NAMES, min_size=1, max_size=2, unique=True)
 _ASSERTIONS = {
     "type": st.sampled_from(["object", "object", "string", "array"]),
     "required": _NAME_LISTS,
@@ -38,7 +38,15 @@ _BELOW = [
 ]
 _KEYWORDS = st.lists(
     st.sampled_from(
-        [*_ASSERTIONS, *_IN_PLACE, *_BELOW, "dependentRequired", "patternProperties", "$ref"]
+        [
+            *_ASSERTIONS,
+            *_IN_PLACE,
+            *_BELOW,
+            "required",
+            "dependentRequired",
+            "patternProperties",
+            "$ref",
+        ]
     ),
     max_size=3,
 )

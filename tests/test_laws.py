@@ -29,6 +29,11 @@ def planned_or_none(schema, policy):
         return None
 
 
+def failures(errors):
+    """Every keyword that failed. One verdict alone would hide a second failure behind the first."""
+    return sorted((str(error.validator), failures(error.context)) for error in errors)
+
+
 @pytest.fixture(scope="module")
 def server():
     with FakeGemini(trigger=()) as gemini:
@@ -81,7 +86,7 @@ def test_law_3_a_rename_keeps_the_meaning(schema, policy, values, seed):
         except TranslationError:
             assert any(f'"{alias}":' in json.dumps(args) for alias in aliases)
             continue
-        assert before.is_valid(args) == after.is_valid(wire_args)
+        assert failures(before.iter_errors(args)) == failures(after.iter_errors(wire_args))
         assert json.dumps(planned.from_wire(wire_args)) == json.dumps(args)
 
 
