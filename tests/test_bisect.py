@@ -106,6 +106,29 @@ def test_the_cure_works_in_a_guarded_client(gemini):
     assert ask(gemini.guarded(rename=diagnosis.rename), *declarations).function_calls
 
 
+def test_declarations_are_sent_as_they_are_given():
+    given = {"name": "t", "parameters": obj("a", "id", additionalProperties=False)}
+    with FakeGemini(trigger=lambda sent: any("parameters" in each for each in sent)) as gemini:
+        assert bisect(gemini, [given]).tools == ("t",)
+
+
+def test_a_cure_that_was_luck_is_withdrawn():
+    passes = iter([False])
+    diagnosis = search(
+        tools(2, t1=["zz"]), lambda names: "zz" in names or ("zz_" in names and next(passes, True))
+    )
+    assert (diagnosis.tools, diagnosis.rename) == (("t1",), {})
+
+
+def test_names_that_the_guard_would_still_refuse_are_mentioned(gemini):
+    assert bisect(gemini, tools(2, t0=["in", "id"])).remark.endswith("allowed: id")
+
+
+def test_running_out_of_calls_with_no_pass_seen_names_no_tool():
+    with FakeGemini(trigger=lambda sent: True) as gemini:
+        assert bisect(gemini, tools(4), max_calls=9).tools == ()
+
+
 def test_a_second_culprit_is_mentioned(gemini):
     assert "bisect again" in bisect(gemini, tools(4, t0=["in"], t3=["for"])).remark
 

@@ -174,6 +174,23 @@ def test_a_call_to_a_made_up_tool_is_returned_as_it_is(gemini):
     assert (call.name, call.args) == ("other", {"name": 1})
 
 
+def test_a_call_to_a_builtin_tool_is_returned_as_it_is(gemini):
+    client = gemini.guarded(case="snake")
+    gemini.script(*[Call("click_at", {"x": 1})] * 2)
+    assert ask(client, tools=[{"computer_use": {}}]).function_calls[0].args == {"x": 1}
+    interaction = client.interactions.create(
+        model="m", input="go", tools=[{"type": "computer_use"}]
+    )
+    assert interaction.steps[0].arguments == {"x": 1}
+
+
+@pytest.mark.parametrize("kind", ["function_result", "mcp_server_tool_result"])
+def test_a_result_that_looks_like_tools_is_data(gemini, kind):
+    step = {"type": kind, "call_id": "1", "result": {"tools": [{"type": "function", **SEND}]}}
+    gemini.guarded().interactions.create(model="m", input="go", extra_body={"input": [step]})
+    assert gemini.requests[0].body["input"] == [step]
+
+
 def test_every_candidate_is_translated(gemini):
     candidate = {"content": {"parts": [{"functionCall": {"name": "send", "args": {"from_": 1}}}]}}
     gemini.script({"candidates": [candidate, candidate | {"index": 1}]})

@@ -134,6 +134,15 @@ def test_a_stream_that_is_resumed_inside_a_call(gemini):
         list(other.interactions.get(**resume))
 
 
+def test_with_nothing_renamed_a_stream_can_be_resumed_anywhere(gemini):
+    client = gemini.guarded(auto_rename=True)
+    created = client.interactions.create(model="m", input="go", tools=FUNCTIONS[1:])
+    resume = {"id": created.id, "stream": True, "last_event_id": "3"}
+    assert list(client.interactions.get(**resume)) == list(
+        gemini.guarded().interactions.get(**resume)
+    )
+
+
 def test_closing_an_interaction_stream_releases_the_connection():
     source = Source(sse(TEXT), sse(TEXT))
     client = source.client()

@@ -8,7 +8,7 @@ from google.genai import types
 
 from safetools._bisect.diagnosis import Diagnosis, Trial
 from safetools._bisect.search import Search, permissive
-from safetools._declarations.sdk_form import builtin_tool, function_declaration
+from safetools._declarations.sdk_form import builtin_tool, declaration_as_given
 from safetools._declarations.shapes import read_tools
 from safetools._errors import raise_errors
 from safetools._names import counted
@@ -50,7 +50,7 @@ def bisect(
     raise_errors(read.findings)
     if not read.declarations:
         raise ValueError("there are no function declarations in `tools`")
-    declarations = [function_declaration(declaration) for declaration in read.declarations]
+    declarations = [declaration_as_given(declaration) for declaration in read.declarations]
     builtins = [builtin_tool(fields) for fields, _ in read.builtins]
     settings = types.GenerateContentConfig.model_validate(config or {})
 

@@ -55,6 +55,8 @@ class Search:
             remark = self._find_cure()
         except _Stop as stop:
             outcome, remark = stop.outcome, stop.remark
+            if all(trial.failed for trial in self.trials):  # then anything would look guilty
+                self._guilty = []
         policy = Policy(rename=self._cure)
         guilty = [self._declarations[index] for index in self._guilty]
         paths = (r.path for each in guilty for r in check(each, policy, structure=False).renames())
@@ -103,7 +105,6 @@ class Search:
         renamed = needed(names, cures, most=len(names), first_cut=likeliest)
         if renamed is None:
             if all(trial.failed for trial in self.trials) and self._trials("control", [])[0]:
-                self._guilty = []
                 raise _Stop(
                     "not-reproduced", "it fails with no tools too, so no declaration is the cause"
                 )
@@ -114,7 +115,18 @@ class Search:
         if not self._is_safe(self._cure, self._everything):
             return "this rename is unsafe in another of the tools; `safetools lint` says where"
         if self._trials("check the fix", self._everything, self._cure)[0]:
+            # Either there is a second culprit, or the cure was luck.
+            cure, self._cure = self._cure, FrozenMap()
+            if any(self._trials("check the fix", self._guilty, cure, times=2 * _PASSES_TO_ACQUIT)):
+                return f"a rename seemed to cure it, and then did not; {_FLAKY}"
+            self._cure = cure
             return "with all the tools the turn still fails; apply this fix and bisect again"
+        left = {n for i in self._everything for n in self._names(i) if n not in self._cure}
+        if refused := sorted(filter(property_rule, left)):
+            listed = ", ".join(refused[:5]) + (", ..." if len(refused) > 5 else "")
+            return (
+                f"these did no harm, but the guard refuses them unless renamed or allowed: {listed}"
+            )
         return ""
 
     def _aliases(self) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Declarations as the SDK's own types. The SDK is imported only when these are called."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -43,6 +44,16 @@ def function_declaration(declaration: Declaration) -> "types.FunctionDeclaration
     from google.genai import types
 
     return types.FunctionDeclaration.model_validate(gemini_fields(declaration))
+
+
+def declaration_as_given(declaration: Declaration) -> "types.FunctionDeclaration":
+    """As a plain client would send it or, if that cannot, as the toolbox would."""
+    from google.genai import types
+
+    if declaration.is_gemini:
+        with contextlib.suppress(ValueError, AttributeError, TypeError):
+            return types.FunctionDeclaration.model_validate(snapshot(declaration.fields))
+    return function_declaration(declaration)
 
 
 def builtin_tool(fields: Mapping[str, Any]) -> "types.Tool":

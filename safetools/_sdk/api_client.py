@@ -10,7 +10,7 @@ from typing import Any
 import wrapt
 from google.genai import _common, types
 
-from safetools._errors import UnsupportedSDKError
+from safetools._errors import SafetoolsError, UnsupportedSDKError
 from safetools._sdk.http_client import GuardedAsyncHttpClient, GuardedHttpClient
 from safetools._sdk.websocket import guarded_connect_options
 from safetools._wire.exchange import Exchange
@@ -57,7 +57,12 @@ class GuardedApiClient(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
         chunks = self.__wrapped__.request_streamed(http_method, path, exchange.body, options)
         with exchange, contextlib.closing(chunks):
             for chunk in chunks:
-                yield _restored(exchange, chunk)
+                try:
+                    yield _restored(exchange, chunk)
+                except SafetoolsError as error:
+                    if last := exchange.last_chunk(error):
+                        yield chunk.model_copy(update={"body": last})
+                    raise
 
     async def async_request_streamed(
         self, http_method: str, path: str, request_dict: Any, http_options: Any = None
@@ -71,7 +76,12 @@ class GuardedApiClient(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
             with exchange:
                 async with contextlib.aclosing(chunks):
                     async for chunk in chunks:
-                        yield _restored(exchange, chunk)
+                        try:
+                            yield _restored(exchange, chunk)
+                        except SafetoolsError as error:
+                            if last := exchange.last_chunk(error):
+                                yield chunk.model_copy(update={"body": last})
+                            raise
 
         return restored()
 

@@ -9,7 +9,7 @@ from safetools._wire import json_path
 from safetools._wire.fields import Json, edit, replace, without
 from safetools._wire.guard import Guard, Scope
 from safetools._wire.planner import on_the_wire
-from safetools._wire.plans import NO_PLANS, KnownTool, Plans
+from safetools._wire.plans import NO_PLANS, ONLY_BUILTINS, Plans
 from safetools._wire.strays import check_strays, listed
 
 # The SDK's own fields of a request. Any other came by `extra_body`, or is new.
@@ -38,7 +38,7 @@ def plan_tools(guard: Guard, holder: Json) -> tuple[Json, Plans]:
                 check_strays(guard, {"tools": without(tool, "functionDeclarations")})
     plans = guard.planner.plans(declarations, is_gemini=True)
     if not plans.is_renamed:
-        return holder, plans
+        return holder, ONLY_BUILTINS if tools and not declarations else plans
     wire = on_the_wire(declarations, plans)
     for index, key, members in groups:
         tools[index] = {**tools[index], key: wire[members]}
@@ -70,13 +70,18 @@ class Calls:
     The later pieces of a streamed call do not repeat its name, so the last tool is kept.
     """
 
-    def __init__(self, scope: Scope, *, to_wire: bool) -> None:
+    def __init__(self, scope: Scope, *, to_wire: bool, open_call: str | None = None) -> None:
         self._scope = scope
         self._to_wire = to_wire
-        self._name: Any = None
-        self._tool: KnownTool | None = None
-        self._is_open = False
+        self._name: Any = open_call
+        self._tool = scope.tool(open_call, to_wire=to_wire)
+        self._is_open = open_call is not None
         self._streamed: dict[tuple[Step, ...], Step] = {}
+
+    @property
+    def open_call(self) -> str | None:
+        """The name of a streamed call that has more pieces to come."""
+        return self._name if self._is_open else None
 
     def part(self, part: Json) -> Json:
         if "functionCall" in part or "function_call" in part:
@@ -101,7 +106,7 @@ class Calls:
 
     def _path(self, path: str) -> str:
         if self._tool is None:
-            if not self._to_wire and self._scope.is_blind:
+            if not self._to_wire and self._scope.may_be_renamed(self._name):
                 keys = (step for step in json_path.parse(path) if isinstance(step, str))
                 self._scope.refuse_if_aliased(self._name, keys)
             return path
@@ -119,9 +124,14 @@ class Calls:
 class Candidates:
     """Translates the answers to one request, chunk by chunk."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, open_call: str | None = None) -> None:
         self._scope = scope
-        self._calls: dict[Any, Calls] = {}
+        self._calls = {0: Calls(scope, to_wire=False, open_call=open_call)}
+
+    @property
+    def open_call(self) -> str | None:
+        """Only the first candidate can be continued."""
+        return self._calls[0].open_call
 
     def translate(self, answer: Any) -> Any:
         return edit(answer, ("candidates",), self._candidate)

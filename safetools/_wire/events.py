@@ -5,19 +5,18 @@ until its step stops, and go on as one. Nothing else is ever held back.
 """
 
 import json
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from safetools._errors import TranslationError
 from safetools._names import quoted
 from safetools._wire.fields import Json, edit, get
-from safetools._wire.guard import unseen_tool
 from safetools._wire.interactions import InteractionExchange
+from safetools._wire.memory import token_key
 
 
-@dataclass
-class _HeldCall:
+class _HeldCall(NamedTuple):
     name: str | None  # `None` if the stream was resumed after the step began
-    events: list[Json] = field(default_factory=list)
+    events: list[Json]
 
 
 class Events:
@@ -26,6 +25,9 @@ class Events:
         self._scope = exchange.scope
         self._names = exchange.guard.memory.streamed_calls
         self._held: dict[str, _HeldCall | None] = {}  # by step; `None` for one that passes
+        if token := exchange.body.get("continuation_token"):
+            carried = json.loads(exchange.guard.memory.held_text.get(token_key(token)) or "{}")
+            self._held = {index: held and _HeldCall(*held) for index, held in carried.items()}
 
     def feed(self, event: Json) -> list[Json]:
         """The events to hand on in place of this one."""
@@ -41,6 +43,10 @@ class Events:
     def _feed(self, event: Json, index: str) -> list[Json]:
         exchange = self._exchange
         released = []
+        state = event.get("interaction") or event
+        if token := get(state, "continuation_token"):  # another request may go on from here
+            text = json.dumps(self._held)
+            exchange.guard.memory.held_text.put(token_key(token), text, len(text))
         match event.get("event_type"):
             case "step.start":
                 released = self._release(index)
@@ -53,6 +59,8 @@ class Events:
                     return []
             case "step.stop":
                 released = self._release(index)
+            case "interaction.completed" if get(state, "status") == "requires_continuation":
+                self._held.clear()
             case "interaction.completed":
                 released = self.finish()
             case "error":  # the caller is about to learn why the calls were not completed
@@ -73,9 +81,7 @@ class Events:
         self._hold(index, name)
 
     def _hold(self, index: str, name: str | None) -> None:
-        tool = self._scope.tool(name, to_wire=False)
-        may_be_renamed = tool.is_renamed if tool else name is None or self._scope.is_blind
-        self._held[index] = _HeldCall(name) if may_be_renamed else None
+        self._held[index] = _HeldCall(name, []) if self._scope.may_be_renamed(name) else None
 
     def _release(self, index: str) -> list[Json]:
         held = self._held.pop(index, None)
@@ -98,8 +104,6 @@ class Events:
         except (ValueError, RecursionError):
             message = f"the streamed arguments of {quoted(name or 'a tool')} are not whole JSON"
             raise TranslationError(f"{message}, so their keys cannot be translated") from None
-        if name is None and call["arguments"] and self._scope.plans.is_renamed:
-            raise unseen_tool(None)
         tool = self._scope.tool(name, to_wire=False)
         translated = self._scope.call(call, "arguments", tool, to_wire=False)
         return (

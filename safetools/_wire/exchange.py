@@ -23,6 +23,10 @@ class Exchange:
     def explain(self, error: Exception) -> None:
         """Add a note to the error that the request ended in."""
 
+    def last_chunk(self, error: Exception) -> str | None:
+        """A chunk that a stream must yield before it raises the guard's own `error`."""
+        return None
+
     def __enter__(self) -> None:
         """Send inside `with exchange`, so that an error is explained."""
 

@@ -1,12 +1,15 @@
 """The exchanges of generate, its stream, token counts, caches and inline batches."""
 
+import json
 from typing import Any
 
+from safetools._errors import MalformedCallError
 from safetools._wire.collapse import MALFORMED, is_collapsed, report
 from safetools._wire.contents import Candidates, plan_request
 from safetools._wire.exchange import Exchange
 from safetools._wire.fields import Json, each, edit, get, replace
 from safetools._wire.guard import Guard, Scope
+from safetools._wire.memory import token_key
 from safetools._wire.plans import UNSEEN, Plans
 from safetools._wire.rejection import add_notes
 from safetools._wire.strays import check_strays
@@ -16,20 +19,41 @@ class GenerateExchange(Exchange):
     def __init__(self, guard: Guard, body: Json, model: str) -> None:
         self.body, self._scope = plan_request(guard, body)
         self._model = model
-        self._can_rename = guard.can_rename
-        self._candidates = Candidates(self._scope)
+        self._guard = guard
         self._may_report = self._is_reported = False
+        token = body.get("continuationToken")
+        self._is_resumable = bool(token)
+        open_call = guard.memory.streamed_calls.get(token_key(token)) if token else None
+        self._candidates = Candidates(self._scope, open_call)
 
     def concerns(self, text: str) -> bool:
         self._may_report = not self._is_reported and MALFORMED in text
-        has_call = '"functionCall"' in text or '"function_call"' in text
-        return self._may_report or (has_call and self._can_rename)
+        if '"continuationToken"' in text:
+            self._is_resumable = True
+        elif '"functionCall"' not in text and '"function_call"' not in text:
+            return self._may_report
+        return self._may_report or self._guard.can_rename
 
     def translate(self, answer: Any) -> Any:
         if self._may_report and is_collapsed(answer):
             self._is_reported = True
             report(self._scope, self._model, answer)
-        return self._candidates.translate(answer) if self._can_rename else answer
+        if not self._guard.can_rename:
+            return answer
+        answer = self._candidates.translate(answer)
+        if self._is_resumable and (name := self._candidates.open_call):
+            for candidate in each(answer, "candidates"):
+                if token := candidate.get("continuationToken"):
+                    self._guard.memory.streamed_calls.put(token_key(token), name, len(name))
+        return answer
+
+    def last_chunk(self, error: Exception) -> str | None:
+        """Once it has a continuation token, the SDK takes any error for a dropped connection, and
+        sends the request again. A finish reason stops it."""
+        reason = MALFORMED if isinstance(error, MalformedCallError) else "OTHER"
+        return (
+            json.dumps({"candidates": [{"finishReason": reason}]}) if self._is_resumable else None
+        )
 
     def explain(self, error: Exception) -> None:
         add_notes(error, self.body, self._scope)
@@ -40,7 +64,7 @@ class CacheExchange(GenerateExchange):
         return True
 
     def translate(self, answer: Any) -> Any:
-        self._scope.guard.memory.remember("cache", get(answer, "name"), self._scope.plans)
+        self._guard.memory.remember("cache", get(answer, "name"), self._scope.plans)
         return answer
 
 

@@ -97,27 +97,29 @@ class Scope:
             )
         return call
 
-    @property
-    def is_blind(self) -> bool:
-        """Whether the model may have declarations that this client never saw."""
-        return self.plans.is_partial or not self.plans.tools
+    def may_be_renamed(self, name: object) -> bool:
+        """Whether a call that comes back under this name, or under none, may be in wire names.
+
+        If the model had only tools that are known here, an unknown one is built in or made up.
+        """
+        if tool := self.tool(name, to_wire=False):
+            return tool.is_renamed
+        is_blind = self.plans.is_partial or not self.plans.has_tools
+        return is_blind or (not name and self.plans.is_renamed)
 
     def refuse_if_aliased(self, name: object, keys: Iterable[str]) -> None:
-        """For a call to an unknown tool.
-
-        If the model had only declarations that are known here, it made the tool up, and there is
-        nothing to translate.
-        """
-        if self.is_blind and _may_hold_alias(self.guard.policy, name, keys):
-            raise unseen_tool(name)
-
-
-def unseen_tool(name: object) -> TranslationError:
-    return TranslationError(
-        f"the call to {quoted(name) if name else 'an unnamed tool'} may hold wire names, and this "
-        "client never saw its declaration; register the tools with GuardedClient(tools=...) or "
-        "client.toolbox.add(...)"
-    )
+        """For a call to an unknown tool."""
+        if not self.may_be_renamed(name) or not _may_hold_alias(self.guard.policy, name, keys):
+            return
+        if not name:
+            raise TranslationError(
+                "the stream was resumed inside a call whose start this client did not see, so its "
+                "keys cannot be translated; read the stream from its beginning"
+            )
+        raise TranslationError(
+            f"the call to {quoted(name)} may hold wire names, and this client never saw its "
+            "declaration; register the tools with GuardedClient(tools=...) or client.toolbox.add()"
+        )
 
 
 def keys_in(value: Any) -> Iterator[str]:

@@ -7,7 +7,7 @@ from safetools._wire.exchange import Exchange
 from safetools._wire.fields import Json, each, edit
 from safetools._wire.guard import Guard, Scope
 from safetools._wire.planner import on_the_wire
-from safetools._wire.plans import NO_PLANS, UNSEEN
+from safetools._wire.plans import NO_PLANS, ONLY_BUILTINS, UNSEEN
 from safetools._wire.strays import check_strays
 
 # The fields in which a step of each type holds declarations.
@@ -24,7 +24,7 @@ class InteractionExchange(Exchange):
     def __init__(self, guard: Guard, body: Json, interaction_id: str | None = None) -> None:
         self.guard = guard
         self.interaction_id = interaction_id
-        self._declared = NO_PLANS
+        self._declared = ONLY_BUILTINS if body.get("tools") else NO_PLANS
         self._translated: set[int] = set()
         body = self._plan(body, "tools")
         body = edit(body, ("input",), self._plan_step)

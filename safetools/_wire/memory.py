@@ -18,8 +18,9 @@ class Memory:
     def __init__(self) -> None:
         self._ids: Lru[tuple[int, ...]] = Lru(_ID_BYTES)
         self._plans: Lru[Plans] = Lru(_PLAN_BYTES)
-        # By interaction and step: the tool whose arguments a resumed stream goes on with.
+        # For streams that are resumed inside a call: its tool, and the text that was held back.
         self.streamed_calls: Lru[str] = Lru(_ID_BYTES // 8)
+        self.held_text: Lru[str] = Lru(_ID_BYTES // 8)
 
     def remember(self, kind: str, name: object, *sets: Plans) -> None:
         if not isinstance(name, str) or not name:
@@ -38,6 +39,11 @@ class Memory:
     def recall_all(self, kind: str, name: object) -> Sequence[Plans]:
         numbers = self._ids.get(_key(kind, str(name))) or ()
         return [self._plans.get(number) or UNSEEN for number in numbers]
+
+
+def token_key(token: object) -> int:
+    """The SDK sends a continuation token back in the other alphabet of base 64."""
+    return hash(str(token).rstrip("=").replace("+", "-").replace("/", "_"))
 
 
 def _key(kind: str, name: str) -> tuple[str, str]:

@@ -51,11 +51,14 @@ class Plans:
     `is_partial` says that the server may hold further declarations that were never seen here.
     """
 
-    def __init__(self, tools: Iterable[KnownTool] = (), *, is_partial: bool = False) -> None:
+    def __init__(
+        self, tools: Iterable[KnownTool] = (), *, is_partial: bool = False, has_tools: bool = False
+    ) -> None:
         self.tools = tuple(tools)
         self.by_name = {tool.plan.original_name: tool for tool in self.tools}
         self.by_wire_name = {tool.plan.name: tool for tool in self.tools}
         self.is_partial = is_partial
+        self.has_tools = has_tools or bool(self.tools)  # built-in ones count too
         self.renamed = [index for index, tool in enumerate(self.tools) if tool.is_renamed]
         self.is_renamed = bool(self.renamed)
         self.size = sum(tool.size for tool in self.tools)
@@ -63,14 +66,15 @@ class Plans:
 
     def over(self, earlier: "Plans") -> "Plans":
         """These tools, and those of `earlier` that they do not replace."""
-        is_partial = self.is_partial or earlier.is_partial
-        if not self.tools and is_partial == earlier.is_partial:
+        flags = self.is_partial or earlier.is_partial, self.has_tools or earlier.has_tools
+        if not self.tools and flags == (earlier.is_partial, earlier.has_tools):
             return earlier
         kept = [tool for name, tool in earlier.by_name.items() if name not in self.by_name]
-        if not kept and is_partial == self.is_partial:
+        if not kept and flags == (self.is_partial, self.has_tools):
             return self
-        return Plans([*kept, *self.tools], is_partial=is_partial)
+        return Plans([*kept, *self.tools], is_partial=flags[0], has_tools=flags[1])
 
 
+ONLY_BUILTINS = Plans(has_tools=True)
 NO_PLANS = Plans()
 UNSEEN = Plans(is_partial=True)

@@ -70,7 +70,7 @@ def _declarations(body: Any, apart_from: Container[int]) -> Iterator[tuple[list[
                 continue
             elif _is_function(item, is_in_tools):
                 functions.append(item if "name" in item else {"name": item.get("type", ""), **item})
-            elif item.get("type") != "function_result":
+            elif not _is_result(item):
                 for key, member in item.items():
                     if key in GROUP_KEYS:
                         gemini += listed(member)
@@ -80,6 +80,11 @@ def _declarations(body: Any, apart_from: Container[int]) -> Iterator[tuple[list[
             yield gemini, True
         if functions:
             yield functions, False
+
+
+def _is_result(item: dict[str, Any]) -> bool:
+    kind = str(item.get("type", item.get("event_type")))
+    return kind.endswith("_result") and kind != "tool_search_result"
 
 
 def _is_function(item: dict[str, Any], is_in_tools: bool) -> bool:
