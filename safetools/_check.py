@@ -18,7 +18,7 @@ from safetools._rules.names import refused_properties, refused_tool_name
 from safetools._rules.structure import title_annotation
 from safetools._rules.table import Field
 from safetools._rules.typed import needs_json_schema
-from safetools._rules.wellformed import misspelling_of
+from safetools._rules.wellformed import misspelling_of, stray_properties
 from safetools._schema.graph import Graph
 from safetools._schema.node import Node, Problem, pointer
 from safetools._schema.snapshot import LimitError
@@ -121,7 +121,9 @@ def check(declaration: Declaration, policy: Policy, *, structure: bool) -> Check
             )
             continue
         # The structure rules come first: they speak of the schema as it was written.
-        problems = [*graph.problems, *_structure(graph, policy)] if structure else graph.problems[:]
+        problems = [*graph.problems, *stray_properties(graph)]
+        if structure:
+            problems += _structure(graph, policy)
         if can_rename(policy):
             rewritten = rewrite(graph, policy)
             problems += rewritten.problems

@@ -71,7 +71,7 @@ def test_exit_status(arguments, status):
 
 def test_one_bad_file_does_not_hide_the_others():
     Path("a.json").write_text("{")
-    for targets in (["a.json", "bad.yaml"], ["."]):
+    for targets in (["a.json", "bad.yaml"], ["."], [".", "--one-set"]):
         result = run("lint", *targets, "--format", "json")
         assert [(f["file"], f["rule"]) for f in json.loads(result.stdout)] == [
             ("a.json", "malformed-schema"),

@@ -89,12 +89,12 @@ inputSchema:
   type: object
   required: [on, no]
   properties: {on: {}, no: {}, y: {}, true: {}, null: {}, 1.10: {}}
-  default: [2024-01-02, 2024-13-45, 2024-01-02T03:04:05Z, =, yes, 1:30, 1, 1.5, true, ~]
+  default: [2024-01-02, 2024-13-45, 2024-01-02T03:04:05Z, =, yes, 1:30, 2024_01, 1, 1.5, true, ~]
 """
     schema = loaded(write("t.yaml", text), auto_rename=True)[0].parameters_json_schema
     assert list(schema["properties"]) == ["on", "no", "y", "true", "null", "1.10"]
     assert schema["required"] == ["on", "no"]
-    texts = ["2024-01-02", "2024-13-45", "2024-01-02T03:04:05Z", "=", "yes", "1:30"]
+    texts = ["2024-01-02", "2024-13-45", "2024-01-02T03:04:05Z", "=", "yes", "1:30", "2024_01"]
     assert schema["default"] == [*texts, 1, 1.5, True, None]
 
 
@@ -145,6 +145,7 @@ name: b
         ("t.yaml", "name: !!python/object/apply:os.getcwd []", ":1:7: the tag"),
         ("t.yaml", "name: !include other.yaml", "the tag '!include'"),
         ("t.yaml", "name: t\nx: &x [*x]", "contains itself"),
+        ("t.yaml", 'name: "\\U99999999"', "cannot be read"),
         ("t.yaml", "name: !!int x", "not a valid int"),
         ("t.json", '{"name": "é"}'.encode("cp1252"), "save it as UTF-8"),
         ("t.yaml", "name: é".encode("cp1252"), "save it as UTF-8"),
@@ -203,6 +204,8 @@ def test_a_folder_is_one_set(write, tmp_path):
     gone = write("sub/b.yaml", "name: b")
     for name in ("README.md", ".hidden/c.json", "node_modules/d.json"):
         write(name, "{")
+    write("action.yml", "name: build\ndescription: Builds.\ninputs: {in: {type: string}}")
+    write("people.json", [{"name": "Ann", "title": "CEO"}, {"name": "Bo Lee"}])
     write("package.json", {"name": "app", "version": "1", "tools": {"python": "3"}})
     toolbox = Toolbox()
     toolbox.load(tmp_path)

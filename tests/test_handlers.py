@@ -74,6 +74,12 @@ def test_a_whole_turn_through_the_sdk(gemini):
         (obj({"a": {"minimum": 1, "exclusiveMinimum": True}}), {"a": 1}, "minimum of 1"),
         (obj({"a": {"items": [STRING], "additionalItems": False}}), {"a": ["x", 1]}, "at most 1"),
         (obj("a", "b", dependencies={"a": ["b"]}), {"a": "x"}, "'b' is a dependency"),
+        (
+            {"type": "object", "anyOf": [obj("a", additionalProperties=False), obj("from")]},
+            {"from1_": "a"},
+            "from1_",
+        ),
+        (obj({"a": {"multipleOf": 0.01}}), {"a": 19.995}, "not a multiple"),
         (obj("in"), {"in": "a", "in_": "b"}, "twice"),
     ],
 )
@@ -93,6 +99,7 @@ def test_wrong_arguments_run_nothing_and_are_explained_in_wire_names(schema, arg
         ),
         (obj({"a": {"anyOf": [obj("b"), {"type": "object"}]}}), {"a": {"c": 1}}),
         (obj({"a": {"type": "object", "if": obj("b")}}), {"a": {"c": 1}}),
+        (obj({"a": {"multipleOf": 0.01}}), {"a": 19.99}),
         (obj({"a": {"type": "integer"}}), {"a": 2.0}),
         (obj({"a": {"pattern": "("}, "b": {"format": "email"}}), {"a": "x", "b": "x"}),
         (obj({"a": {"minLength": "x", "multipleOf": 0, "maximum": "1"}}), {"a": 5}),
@@ -187,6 +194,24 @@ def test_what_a_callables_types_refuse_goes_to_the_model_in_wire_names():
         toolbox.respond([call("post", {"mail": {"from": "a", "day": "soon"}, "colour": "red"})])
     )
     assert "mail.date: " in result["error"]
+
+
+def test_a_callables_defaults_become_json_or_are_refused_at_once():
+    def dated(day: datetime.date = datetime.date(2026, 1, 2)): ...
+
+    def with_field(n: int = pydantic.Field(5)): ...
+
+    (declared,) = Toolbox(dated).tools[0].function_declarations
+    assert declared.parameters_json_schema["properties"]["day"]["default"] == "2026-01-02"
+    with pytest.raises(SafetoolsError, match="Annotated"):
+        Toolbox(with_field)
+
+
+def test_a_result_that_is_not_json_names_its_tool():
+    toolbox = Toolbox(tool())
+    toolbox.handler("t")(lambda args: object())
+    with pytest.raises(TypeError, match='the result of "t" is not JSON'):
+        toolbox.respond([call()])
 
 
 def test_a_result_with_a_ref_key_is_sent_as_text():

@@ -83,6 +83,13 @@ def test_a_schema_with_exponentially_many_positions_is_still_exact():
         )
 
 
+def test_a_wide_union_of_closed_objects_leaves_other_objects_alone():
+    branches = [obj("type", f"a{n}", f"b{n}", additionalProperties=False) for n in range(2000)]
+    labels = {"default": {"type": "a"}, "patternProperties": {"_$": STRING}}
+    planned = auto(obj({"op": {"oneOf": branches}, "labels": labels}))
+    assert planned.schema["properties"]["labels"] == labels
+
+
 def test_fifty_thousand_names_that_want_one_alias():
     names = ["a" + format(n, "016b").replace("0", "-").replace("1", ".") for n in range(50_000)]
     planned = auto(obj(*names, required=names))

@@ -1,6 +1,6 @@
 import pytest
 
-from safetools import lint, plan
+from safetools import SchemaError, lint, plan
 from safetools._findings import RULE_NAMES
 from safetools._rules import RULES
 
@@ -38,6 +38,8 @@ FINDINGS = [
     ("malformed-schema", "warning", tool(obj("a", requried=["a"]))),
     ("malformed-schema", "warning", tool(obj("a", requires=["a"]))),
     ("malformed-schema", "warning", {"name": "t", "descripton": "Does."}),
+    ("malformed-schema", "error", typed_tool(obj("a") | {"type": "dict"})),
+    ("malformed-schema", "error", tool(one({"default": {1j}}))),
     ("unresolved-ref", "error", tool(one({"$ref": "#/$defs/Gone"}))),
     ("unresolved-ref", "error", tool(one({"$ref": "https://example.com/a.json"}))),
     ("unresolved-ref", "error", tool(one({"$ref": "#/type"}))),
@@ -95,7 +97,7 @@ def test_a_defect_gives_one_finding_which_can_be_ignored(rule, severity, tools):
         [tool(name=f"t{n}") for n in range(512)],
         tool(obj({"a": {"type": "array"}, "b": {"enum": [1, ""]}, "c": {"oneOf": [{"const": 1}]}})),
         tool(obj({"a": STRING | {"title": "A", "ref": "a note", "id": "x"}}, title="Root")),
-        tool(one({"enumNames": [], "markdownDescription": "", "x-a": None})),
+        tool(one({"enumNames": [], "markdownDescription": "", "x-a": None, "x-properties": {}})),
         tool(levels(32)),
         tool(loop(obj({"n": NEXT}))),
         tool(loop(obj({"n": {"type": "array", "items": NEXT}}, required=["n"]))),
@@ -115,6 +117,12 @@ def test_structure_findings_are_in_original_names():
 def test_structure_rules_do_not_stop_a_plan():
     schema = one({"type": "dict", "required": ["b"]})
     assert plan(typed_tool(schema)).schema == schema
+
+
+@pytest.mark.parametrize("stray", [{"Properties": {"in": STRING}}, {"in": STRING}])
+def test_properties_that_the_walk_would_miss_stop_a_plan(stray):
+    with pytest.raises(SchemaError, match="malformed-schema"):
+        plan(tool({"type": "object", "additionalProperties": False, **stray}))
 
 
 def test_both_schema_fields_are_linted():

@@ -51,6 +51,7 @@ SHAPES = {
     "JSON-RPC": {"jsonrpc": "2.0", "result": {"tools": [{"name": "t", "inputSchema": SCHEMA}]}},
     "OpenAI": {"type": "function", "function": DECLARATION},
     "Interactions": {"type": "function", **DECLARATION},
+    "functions": {"tools": [], "functions": [DECLARATION]},
     "mapping": {"name": "my server", "tools": [DECLARATION]},
 }
 
@@ -95,6 +96,11 @@ def test_a_misspelt_schema_key_is_a_finding(key):
     assert [(f.rule, f.name) for f in lint(declaration)] == [("malformed-schema", key)]
     with pytest.raises(SchemaError):
         plan(declaration)
+
+
+@pytest.mark.parametrize("key", ["arguments", "inputs", "parameter_definitions"])
+def test_bare_properties_under_another_key_are_a_finding(key):
+    assert rules(lint({"name": "t", key: SCHEMA["properties"]})) == ["malformed-schema"]
 
 
 def test_output_schemas_and_other_keys_are_left_alone():

@@ -101,13 +101,18 @@ def test_a_typed_schema_that_moves_is_respelt():
         type="OBJECT",
         additional_properties=False,
         properties={"any_of": {"any_of": [{"ref": "#/defs/A"}]}},
-        defs={"A": {"type": "STRING", "min_length": 1}},
+        defs={"A": {"type": "STRING", "min_length": 1}, "B": {"type": "INTEGER", "enum": ["1"]}},
     )
     (held,) = declarations(Toolbox(typed_tool(typed)).tools)
     assert held.parameters_json_schema == obj(
         {"any_of": {"anyOf": [{"$ref": "#/$defs/A"}]}},
         additionalProperties=False,
-        **{"$defs": {"A": {"type": "string", "minLength": 1}}},
+        **{
+            "$defs": {
+                "A": {"type": "string", "minLength": 1},
+                "B": {"type": "integer", "enum": [1]},
+            }
+        },
     )
 
 

@@ -29,9 +29,15 @@ def tool_sets(target: str, *, merged: bool) -> Iterator[ToolSet | ToolFileError]
     A folder has one for each file, unless it is `merged`.
     """
     try:
-        if merged or not os.path.isdir(target):
+        if not os.path.isdir(target):
             yield _read(target)
             return
+        if merged:
+            try:
+                yield _read(target)
+                return
+            except ToolFileError as error:  # the other files are still checked, each alone
+                yield error
         is_empty = True
         for file in files.tool_files(Path(target)):
             try:
@@ -39,9 +45,9 @@ def tool_sets(target: str, *, merged: bool) -> Iterator[ToolSet | ToolFileError]
             except files.NoToolsError:
                 continue
             except ToolFileError as error:
-                yield error
+                yield from () if merged else [error]
             is_empty = False
-        if is_empty:
+        if is_empty and not merged:
             raise files.no_tools_in_folder(Path(target))
     except ToolFileError as error:
         yield error

@@ -130,7 +130,7 @@ def read_bytes(raw: bytes, file: str, parse: Format, into: ToolSet | None = None
         raise _error(file, fault) from None
     except RecursionError:
         raise _error(file, Unreadable("the file is nested too deeply to be read")) from None
-    except ValueError as error:  # such as a number with thousands of digits
+    except (ValueError, OverflowError) as error:  # such as a number with thousands of digits
         raise _error(file, Unreadable(f"a value cannot be read: {error}")) from None
     contents = [document.content for document in documents]
     if not holds_tools(contents):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from safetools._declarations.declaration import Declaration
 from safetools._schema.graph import Graph
 from safetools._schema.keywords import TYPES
-from safetools._schema.snapshot import snapshot
+from safetools._schema.snapshot import LimitError, snapshot
 from safetools._schema.typed import as_json_schema, beyond_typed_schema
 
 if TYPE_CHECKING:
@@ -17,13 +17,16 @@ _PASSED_ON = ("description", "behavior", "response_json_schema", "responseJsonSc
 
 
 def gemini_fields(declaration: Declaration) -> dict[str, Any]:
-    """A copy in Gemini's form, with each schema in the field that can carry it."""
+    """The declaration in Gemini's form, with each schema in the field that can carry it."""
     written = declaration.fields
-    fields = {key: snapshot(written[key]) for key in _PASSED_ON if written.get(key) is not None}
+    fields = {key: written[key] for key in _PASSED_ON if written.get(key) is not None}
     for key in declaration.schema_keys:
         fields |= _placed("parameters", written[key], is_typed=declaration.is_typed(key))
     if written.get("response") is not None:
-        fields |= _placed("response", written["response"], is_typed=True)
+        try:
+            fields |= _placed("response", written["response"], is_typed=True)
+        except LimitError:  # the limits are for what the guard reads, and it does not read this
+            fields["response_json_schema"] = written["response"]
     return {"name": declaration.name, **fields}
 
 
@@ -51,7 +54,7 @@ def declaration_as_given(declaration: Declaration) -> "types.FunctionDeclaration
     from google.genai import types
 
     if declaration.is_gemini:
-        with contextlib.suppress(ValueError, AttributeError, TypeError):
+        with contextlib.suppress(ValueError, AttributeError, TypeError, LimitError):
             return types.FunctionDeclaration.model_validate(snapshot(declaration.fields))
     return function_declaration(declaration)
 

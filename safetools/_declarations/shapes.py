@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from safetools._declarations.declaration import Declaration, Origin, ToolSet, finding_at
-from safetools._names import quoted
+from safetools._names import is_tool_name, quoted
 from safetools._schema.node import Step
 from safetools._schema.snapshot import MAX_NODES, members
 from safetools._schema.walk import kind_of
@@ -26,6 +26,9 @@ _OTHER_KEYS = frozenset(
     }
 )
 _DECLARATION_KEYS = _OTHER_KEYS | set(SCHEMA_KEYS)
+_ARGUMENT_KEYS = frozenset(
+    {"properties", "params", "schema", "arguments", "args", "argsschema", "input", "inputs"}
+)
 _BUILTINS = frozenset(
     {
         *("googlesearch", "googlesearchretrieval", "googlemaps", "codeexecution", "urlcontext"),
@@ -59,7 +62,7 @@ def holds_tools(document: object) -> bool:
         elif isinstance(value, dict):
             if _is_meant_as_tool(value, is_under_tools) or _has_misplaced_tool(value):
                 return True
-            keys = value if is_under_tools else value.keys() & {"tools", "result"}
+            keys = value if is_under_tools else value.keys() & {"tools", "result", "functions"}
             pending += ((value[key], is_under_tools or key == "tools") for key in keys)
         if len(pending) > MAX_NODES:
             return True  # the reader says what is wrong
@@ -77,8 +80,11 @@ def _has_misplaced_tool(fields: dict[str, Any]) -> bool:
 def _is_meant_as_tool(fields: dict[str, Any], is_under_tools: bool) -> bool:
     has_schema = any(isinstance(fields.get(key), dict) for key in SCHEMA_KEYS)
     if "name" in fields:
-        is_plain = _DECLARATION_KEYS.issuperset(fields)
-        if is_under_tools or has_schema or is_plain or _misspelt_schema_key(fields):
+        is_plain = {"name", "description", *SCHEMA_KEYS}.issuperset(fields)
+        if is_under_tools or has_schema or (is_plain and is_tool_name(str(fields["name"]))):
+            return True
+        # A GitHub Action has `name` and `inputs`, so here the value must look like a schema.
+        if (key := _misspelt_schema_key(fields)) and "properties" in (members(fields[key]) or ()):
             return True
     return (
         (has_schema and (is_under_tools or _DECLARATION_KEYS.issuperset(fields)))
@@ -124,10 +130,14 @@ class _Reader:
     ) -> None:
         kind = fields.get("type")
         groups = [key for key in (*GROUP_KEYS, "tools") if key in fields]
+        if "functions" in fields and holds_tools(fields["functions"]):  # OpenAI's older name
+            groups.append("functions")
         if groups:
             for key in groups:
                 if fields[key] is not None:
-                    self.read(fields[key], _below(origin, key), depth + 1, grouped=key != "tools")
+                    self.read(
+                        fields[key], _below(origin, key), depth + 1, grouped=key in GROUP_KEYS
+                    )
             if any(key in fields for key in SCHEMA_KEYS):
                 self._read_declaration(fields, origin)
             rest = {k: v for k, v in fields.items() if _squashed(k) in _BUILTINS and v is not None}
@@ -168,14 +178,20 @@ class _Reader:
 
     def _read_callable(self, function: Callable[..., Any]) -> None:
         from google.genai import types  # the schema must be the one that the SDK would send
+        from pydantic_core import to_jsonable_python
 
         try:
             declared = types.FunctionDeclaration.from_callable_with_api_option(
                 callable=_without_result(function), use_json_schema=True
             )
+            # The SDK leaves defaults as they are, though a date or a model is not JSON.
+            declared.parameters_json_schema = to_jsonable_python(declared.parameters_json_schema)
         except (AttributeError, NameError, TypeError, ValueError) as error:
             name = getattr(function, "__name__", type(function).__name__)
-            hint = "use a function or method whose annotations pydantic can turn into a schema"
+            hint = (
+                "use a function or method with annotations that pydantic has a schema for, and "
+                "plain defaults; a `Field` goes into `Annotated[...]`"
+            )
             self._refuse(None, f"this callable cannot be declared: {error}", hint, tool=name)
             return
         self._read_declaration(members(declared) or {}, None)
@@ -239,9 +255,10 @@ def _misspelt_schema_key(fields: Mapping[str, Any]) -> str | None:
             continue
         if difflib.get_close_matches(_squashed(key), spellings, cutoff=0.8):
             return str(key)
-        is_schema = inner is not None and (
-            "properties" in inner or _squashed(key) in ("properties", "params", "schema")
-        )
+        is_schema = _squashed(key) in _ARGUMENT_KEYS and isinstance(value, Mapping | list)
+        if inner is not None and not is_schema:
+            typed = (each for each in inner.values() if isinstance(each, dict) and "type" in each)
+            is_schema = "properties" in inner or ("param" in _squashed(key) and any(typed))
         if is_schema and not has_schema:
             return str(key)
     return None

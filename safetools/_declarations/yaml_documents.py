@@ -92,6 +92,8 @@ class _Tree:
             return node.value
         if node.tag not in _TYPED:
             raise _unknown_tag(node)
+        if "_" in node.value:  # ruamel reads 2024_01 as a number, which in YAML 1.2 it is not
+            return node.value
         try:
             value = self._scalars.yaml_constructors[node.tag](self._scalars, node)
         except (ValueError, LookupError):

@@ -6,6 +6,7 @@ from safetools._names import counted, quoted
 from safetools._rules.cycles import endless_references
 from safetools._rules.table import Field, Grade, github, rule
 from safetools._schema.graph import Graph
+from safetools._schema.keywords import TYPES
 from safetools._schema.node import Node, Problem, reachable
 from safetools._schema.patterns import Matcher
 from safetools._schema.position import Position, positions
@@ -24,6 +25,8 @@ def root_not_object(graph: Graph) -> Iterator[Problem]:
     """The root of the schema is not of type object. Where `type` is only left out, a warning."""
     root = graph.root
     if root.types == ["object"] or any(problem.node is root for problem in graph.problems):
+        return
+    if not TYPES.issuperset(root.types):  # `malformed-schema` says what to write
         return
     types = next((node.types for node in reachable([root], Node.unconditional) if node.types), [])
     if root.verdict is not None or (types and "object" not in types):
@@ -75,14 +78,15 @@ def undefined_required(graph: Graph) -> Iterator[Problem]:
 def _defined_nearby(graph: Graph, missing: dict[Node, dict[str, int]]) -> set[tuple[Node, str]]:
     matcher = Matcher()
     found = positions(graph.nodes, graph.leading_to(missing).__contains__, matcher)
-    return {
-        (node, name)
-        for position in found or [Position(graph.nodes)]
-        for node in position.nodes
-        for name in missing.get(node, ())
-        if name in position.declared
-        or any(matcher.search(p, name) is not False for n in position.open for p in n.patterns)
-    }
+    defined = set()
+    for position in found or [Position(graph.nodes)]:
+        patterns = {pattern for node in position.open for pattern in node.patterns}
+        for node in position.nodes:
+            for name in missing.get(node, ()):
+                matches = (matcher.search(pattern, name) is not False for pattern in patterns)
+                if name in position.declared or any(matches):
+                    defined.add((node, name))
+    return defined
 
 
 @rule(

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from safetools._rules.table import Field, Grade, describe, github, rule
 from safetools._schema.graph import Graph
+from safetools._schema.keywords import TYPES
 from safetools._schema.node import Problem
 from safetools._schema.typed import beyond_typed_schema
 
@@ -80,7 +81,7 @@ def misplaced_keyword(graph: Graph) -> Iterator[Problem]:
     """`items` stands on what is not an array, or `properties` on what is not an object."""
     for node in graph.nodes:
         for keyword, kind in (("items", "array"), ("properties", "object")):
-            if node.schema.get(keyword) and node.types not in ([], [kind]):
+            if node.schema.get(keyword) and (TYPES - {kind}).intersection(node.types):
                 message = f"has `{keyword}`, but its type is {node.types[0]}"
                 hint = f"remove `{keyword}`, or make the type {kind}"
                 yield Problem("misplaced-keyword", node, message, hint, (keyword,))

@@ -1,7 +1,9 @@
 """The rules that ask whether there is a schema at all."""
 
+import datetime
 import difflib
 import functools
+import json
 from collections.abc import Container, Iterator
 
 from safetools._names import quoted
@@ -115,17 +117,36 @@ def _faults(node: Node) -> Iterator[tuple[str, str, str]]:
         for key in (key for key, value in schema.items() if value is None and " " in str(key)):
             hint = "inside `{...}` in YAML, put a text that has a comma in quotes"
             yield key, f"has {quoted(key)} as a keyword with no value", hint
-    if "properties" not in schema and not node.children and not node.targets:
-        yield from _stray_properties(node)
+    for key in sorted(VALUES.intersection(schema)):
+        try:
+            json.dumps(schema[key], default=_as_the_sdk_encodes)
+        except TypeError:
+            yield key, f"has a `{key}` that is not JSON", "write it as plain data"
 
 
-def _stray_properties(node: Node) -> Iterator[tuple[str, str, str]]:
-    """Properties that no walk would find, because they are not under `properties`."""
-    for key, value in node.schema.items():
-        if type(value) is not dict or key in VALUES or key in SUBSCHEMAS:
+def _as_the_sdk_encodes(value: object) -> str:
+    if not isinstance(value, bytes | datetime.datetime):
+        raise TypeError
+    return ""
+
+
+_MAY_HAVE_PROPERTIES = ("object", "OBJECT", None)
+
+
+def stray_properties(graph: Graph) -> Iterator[Problem]:
+    """Properties that the walk does not find, because they are not under `properties`."""
+    for node in graph.nodes:
+        if node.schema.get("type") not in _MAY_HAVE_PROPERTIES or node.properties:
             continue
-        if difflib.get_close_matches(str(key).lower(), ["properties"], cutoff=0.75):
-            yield key, f"has {quoted(key)}, which is not a keyword", "write `properties`"
-        elif node.trail is None and "type" in value and not str(key).startswith("x-"):
-            hint = 'write {"type": "object", "properties": {...}} around the properties'
-            yield key, f"has the property {quoted(key)} outside `properties`", hint
+        for key, value in node.schema.items():
+            is_keyword = key in VALUES or key in SUBSCHEMAS or str(key).startswith("x-")
+            if type(value) is not dict or is_keyword:
+                continue
+            if difflib.get_close_matches(str(key).lower(), ["properties"], cutoff=0.75):
+                message, hint = f"has {quoted(key)}, which is not a keyword", "write `properties`"
+            elif node is graph.root and not node.in_place and isinstance(value.get("type"), str):
+                message = f"has the property {quoted(key)} outside `properties`"
+                hint = 'write {"type": "object", "properties": {...}} around the properties'
+            else:
+                continue
+            yield Problem("malformed-schema", node, message, hint, (key,))

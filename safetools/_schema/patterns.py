@@ -18,6 +18,7 @@ class Matcher:
 
     def __init__(self) -> None:
         self.timed_out: set[str] = set()
+        self._compiled: dict[str, Any] = {}
         self._patience = 4 * _SECONDS
 
     def search(self, pattern: str, text: str) -> bool | None:
@@ -27,7 +28,9 @@ class Matcher:
             return None
         start = time.thread_time()
         try:
-            compiled = _compile(pattern)
+            if pattern not in self._compiled:  # a task may have more than the cache holds
+                self._compiled[pattern] = _compile(pattern)
+            compiled = self._compiled[pattern]
             if compiled is None:
                 return None
             # Its clock is the process's. Holding the GIL keeps other threads from running it down.

@@ -20,14 +20,14 @@ class Position:
     ) -> None:
         self.nodes = reachable(seeds, edges)
         self.declared: dict[str, list[Node]] = defaultdict(list)
-        self.open: list[Node] = []  # the nodes that describe members which they do not name
+        self.open: list[Node] = []  # the nodes that look inside members which they do not name
         self.arrays: list[Node] = []
         self.width = 0  # items from this index on are all described alike
         self._evaluators: dict[Node, list[Node]] = {}
         for node in self.nodes:
             for key, child in node.properties.items():
                 self.declared[key].append(child)
-            if node.patterns or node.other_members or node.unevaluated_members:
+            if node.patterns or _has_parts(node.other_members or node.unevaluated_members):
                 self.open.append(node)
             if node.prefix or node.other_items or node.any_item or node.unevaluated_items:
                 self.arrays.append(node)
@@ -97,6 +97,13 @@ class Position:
         return self._evaluators[node]
 
 
+_OPAQUE = frozenset({"type", "format", "description", "title", "nullable"})
+
+
+def _has_parts(node: Node | None) -> bool:
+    return node is not None and not _OPAQUE.issuperset(node.schema)
+
+
 def identity(seeds: Iterable[Node]) -> frozenset[Node]:
     """What tells a position from others. A bare `$ref` is the same place as its target."""
     return frozenset(
@@ -120,7 +127,7 @@ def positions(
     A schema can be built to have exponentially many. Past a budget that is linear in its size,
     the answer is `None`.
     """
-    budget = 200_000 + 10 * len(nodes)
+    budget = 500_000 + 10 * len(nodes)
     found: list[Position] = []
     seen: set[frozenset[Node]] = set()
     covered: set[Node] = set()

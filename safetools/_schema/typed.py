@@ -1,5 +1,6 @@
 """What the SDK's typed Schema, the `parameters` field, can hold."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -51,6 +52,19 @@ def beyond_typed_schema(graph: Graph) -> tuple[Node, str | None] | None:
     return None
 
 
+def enum_members(node: Node) -> list[Any]:
+    """The typed Schema can write the members of a numeric enum only as text."""
+    is_numeric = node.types in (["integer"], ["number"])
+    return [_number(member) if is_numeric else member for member in node.schema["enum"]]
+
+
+def _number(member: Any) -> Any:
+    for kind in (int, float) if isinstance(member, str) else ():
+        with contextlib.suppress(ValueError):
+            return kind(member)
+    return member
+
+
 def as_json_schema(schema: Any) -> Any:
     """A copy of a `parameters` schema in JSON Schema's spelling, and otherwise the same."""
     graph = Graph(schema, typed=True)
@@ -67,6 +81,8 @@ def as_json_schema(schema: Any) -> Any:
         respelt = {standard(k): value for k, value in node.schema.items() if k not in unset}
         if isinstance(respelt.get("type"), str) and node.types:
             respelt["type"] = node.types[0]
+        if isinstance(respelt.get("enum"), list):
+            respelt["enum"] = enum_members(node)
         node.schema.clear()
         node.schema.update(respelt)
     return graph.schema

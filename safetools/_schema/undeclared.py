@@ -50,13 +50,18 @@ def _declared(position: Position) -> set[str]:
 
 
 def _is_closed(position: Position, seeds: list[Node]) -> bool:
-    if position.open or not position.declared:
+    if not position.declared or any(map(_admits_others, position.nodes)):
         return False
     if len(seeds) == 1 and _lists_properties(seeds[0]):
         return True
     # One of the alternatives may be a free-form object.
     branches = [*seeds, *(n for n in position.nodes if n.keyword in ("anyOf", "oneOf"))]
     return not any(map(_is_free_form, branches))
+
+
+def _admits_others(node: Node) -> bool:
+    others = (node.other_members, node.unevaluated_members)
+    return bool(node.patterns) or any(each and each.verdict is not False for each in others)
 
 
 def _lists_properties(node: Node) -> bool:

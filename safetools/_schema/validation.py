@@ -5,8 +5,10 @@ unusable values are left out, and no foreign pattern is left for `re` to run.
 """
 
 import contextlib
+import math
 import re
 from collections.abc import Iterable, Iterator
+from fractions import Fraction
 from typing import Any
 
 import jsonschema
@@ -17,6 +19,7 @@ from safetools._schema.graph import Graph
 from safetools._schema.keywords import COUNTS, SUBSCHEMAS, TYPES, Holds, standard
 from safetools._schema.node import Node
 from safetools._schema.patterns import Matcher
+from safetools._schema.typed import enum_members
 
 _DRAFT = jsonschema.Draft202012Validator
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
@@ -37,7 +40,7 @@ class Validator:
             self._restate(node)
         targets = {target for node in graph.nodes for target in node.targets}
         definitions = {str(id(target)): self._forms[target] for target in targets}
-        keywords = {"pattern": self._pattern, "$ref": self._ref}
+        keywords = {"pattern": self._pattern, "$ref": self._ref, "multipleOf": _multiple_of}
         extended = jsonschema.validators.extend(_DRAFT, keywords)  # type: ignore[no-untyped-call]
         self._validator = extended({"$defs": definitions}, registry=referencing.Registry())
 
@@ -116,7 +119,7 @@ def _assertions(node: Node, *, typed: bool) -> dict[str, Any]:
     for keyword in _BOUNDS:
         if type(schema.get(keyword)) in (int, float):
             form[keyword] = schema[keyword]
-    if form.get("multipleOf") == 0:
+    if not 0 < form.get("multipleOf", 1) < math.inf:
         del form["multipleOf"]
     for bound in ("minimum", "maximum"):  # draft 4 and OpenAPI 3.0
         if schema.get(exclusive := f"exclusive{bound.title()}") is True and bound in form:
@@ -126,8 +129,8 @@ def _assertions(node: Node, *, typed: bool) -> dict[str, Any]:
             form[keyword] = schema[keyword]
     if "const" in schema:
         form["const"] = schema["const"]
-    if typed and "enum" in form and types in (["integer"], ["number"]):
-        form["enum"] = [_number(member) for member in form["enum"]]
+    if typed and "enum" in form:
+        form["enum"] = enum_members(node)
     if isinstance(schema.get("required"), list):
         form["required"] = _texts(schema["required"])
     for keyword in ("dependencies", "dependentRequired"):
@@ -141,9 +144,8 @@ def _texts(names: list[Any]) -> list[str]:
     return [name for name in names if isinstance(name, str)]
 
 
-def _number(member: Any) -> Any:
-    """The typed Schema can only write the members of a numeric enum as text."""
-    for kind in (int, float):
-        with contextlib.suppress(TypeError, ValueError):
-            return kind(member) if isinstance(member, str) else member
-    return member
+def _multiple_of(_: Any, factor: float, value: Any, __: Any) -> Iterator[ValidationError]:
+    """In decimal, as JSON writes numbers: in binary, 19.99 is no multiple of 0.01."""
+    is_number = type(value) is int or (type(value) is float and math.isfinite(value))
+    if is_number and Fraction(str(value)) % Fraction(str(factor)):
+        yield ValidationError(f"{value!r} is not a multiple of {factor}")
