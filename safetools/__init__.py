@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from safetools._check import assert_clean, lint, plan
+from safetools._check.api import assert_clean, lint, plan
 from safetools._errors import (
     MalformedCallError,
     SafetoolsError,

@@ -206,6 +206,7 @@ def test_a_folder_is_one_set(write, tmp_path):
         write(name, "{")
     write("action.yml", "name: build\ndescription: Builds.\ninputs: {in: {type: string}}")
     write("people.json", [{"name": "Ann", "title": "CEO"}, {"name": "Bo Lee"}])
+    write("mcp.json", {"mcpServers": {"memory": {"command": "npx"}}})
     write("package.json", {"name": "app", "version": "1", "tools": {"python": "3"}})
     toolbox = Toolbox()
     toolbox.load(tmp_path)
@@ -236,6 +237,11 @@ def test_a_mistyped_tool_file_in_a_folder_is_not_passed_over(write, tmp_path, co
     write("b.json", content)
     with pytest.raises(SchemaError, match=r"b\.json"):
         loaded(tmp_path)
+
+
+def test_a_named_file_needs_no_schema_to_hold_a_tool(write):
+    with pytest.raises(SchemaNameError, match="invalid-tool-name"):
+        loaded(write("t.json", [{"name": "say hello", "title": "Hello"}]))
 
 
 def test_a_folder_without_tools(tmp_path):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from safetools._bisect.diagnosis import Diagnosis, Outcome, Trial
 from safetools._bisect.narrowing import needed
-from safetools._check import check
+from safetools._check.one import check
 from safetools._declarations.declaration import Declaration
 from safetools._findings import RULE_NAMES, UNIGNORABLE
 from safetools._frozen import FrozenMap

@@ -5,7 +5,8 @@ import sys
 
 import click
 
-from safetools._check import Checked, check_set, too_many, unused_renames
+from safetools._check.one import Checked
+from safetools._check.sets import check_set, too_many, unused_renames
 from safetools._cli import formats
 from safetools._cli.options import COULD_NOT_CHECK, CouldNotCheck, Policies, policy_options
 from safetools._cli.targets import tool_sets

@@ -8,7 +8,8 @@ from typing import Any
 
 import click
 
-from safetools._check import Checked, check_set
+from safetools._check.one import Checked
+from safetools._check.sets import check_set
 from safetools._cli import formats
 from safetools._cli.options import Policies, policy_options
 from safetools._cli.targets import one_set

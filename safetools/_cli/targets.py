@@ -41,7 +41,7 @@ def tool_sets(target: str, *, merged: bool) -> Iterator[ToolSet | ToolFileError]
         is_empty = True
         for file in files.tool_files(Path(target)):
             try:
-                yield files.read_file(file)
+                yield files.read_file(file, is_named=False)
             except files.NoToolsError:
                 continue
             except ToolFileError as error:

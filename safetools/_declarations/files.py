@@ -9,7 +9,8 @@ from typing import Any
 from safetools._declarations.declaration import Origin, ToolSet
 from safetools._declarations.documents import Document, Unreadable, utf8
 from safetools._declarations.json_documents import read_json, read_json_lines
-from safetools._declarations.shapes import holds_tools, read_tools
+from safetools._declarations.recognition import holds_tools
+from safetools._declarations.shapes import read_tools
 from safetools._errors import ToolFileError
 from safetools._findings import Finding
 
@@ -92,7 +93,7 @@ def read_path(path: Path) -> ToolSet:
     tools, faults = ToolSet(), []
     for file in tool_files(path):
         try:
-            read_file(file, into=tools)
+            read_file(file, into=tools, is_named=False)
         except ToolFileError as error:
             if not isinstance(error, NoToolsError) or error.is_blank:
                 faults += error.findings
@@ -107,7 +108,8 @@ def no_tools_in_folder(folder: Path) -> ToolFileError:
     return _error(str(folder), Unreadable("the folder holds no tools", f"it reads {_EXTENSIONS}"))
 
 
-def read_file(path: Path, into: ToolSet | None = None) -> ToolSet:
+def read_file(path: Path, into: ToolSet | None = None, *, is_named: bool = True) -> ToolSet:
+    """`is_named` is false for a file that was only found in a folder."""
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
@@ -118,10 +120,12 @@ def read_file(path: Path, into: ToolSet | None = None) -> ToolSet:
     if parse is None:
         hint = f"give it the extension of its format, one of {_EXTENSIONS}"
         raise _error(str(path), Unreadable("the file's extension names no known format", hint))
-    return read_bytes(raw, str(path), parse, into)
+    return read_bytes(raw, str(path), parse, into, is_named=is_named)
 
 
-def read_bytes(raw: bytes, file: str, parse: Format, into: ToolSet | None = None) -> ToolSet:
+def read_bytes(
+    raw: bytes, file: str, parse: Format, into: ToolSet | None = None, *, is_named: bool = True
+) -> ToolSet:
     try:
         if len(raw) > MAX_BYTES:
             raise Unreadable(f"the file is over {MAX_BYTES // 10**6} MB", "split it up")
@@ -133,7 +137,7 @@ def read_bytes(raw: bytes, file: str, parse: Format, into: ToolSet | None = None
     except (ValueError, OverflowError) as error:  # such as a number with thousands of digits
         raise _error(file, Unreadable(f"a value cannot be read: {error}")) from None
     contents = [document.content for document in documents]
-    if not holds_tools(contents):
+    if not holds_tools(contents, is_expected=is_named):
         hint = "list tools, each with `name` and `parameters`, at the top or under `tools`"
         why = Unreadable("the file holds no tools" if documents else "the file is empty", hint)
         refusal = NoToolsError(_error(file, why).findings)

@@ -1,41 +1,26 @@
 """Reads "tools": Gemini, OpenAI, Interactions and MCP shapes, and Python callables."""
 
-import difflib
-import functools
-import inspect
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from safetools._declarations.callables import declared
 from safetools._declarations.declaration import Declaration, Origin, ToolSet, finding_at
-from safetools._names import is_tool_name, quoted
+from safetools._declarations.keys import (
+    BUILTINS,
+    DECLARATION_KEYS,
+    GROUP_KEYS,
+    SCHEMA_KEYS,
+    is_builtin,
+    misspelt_schema_key,
+    squashed,
+)
+from safetools._declarations.recognition import holds_tools, is_meant_as_tool
+from safetools._names import quoted
 from safetools._schema.node import Step
 from safetools._schema.snapshot import MAX_NODES, members
 from safetools._schema.walk import kind_of
 
-SCHEMA_KEYS = (
-    *("parameters", "parameters_json_schema", "parametersJsonSchema"),
-    *("inputSchema", "input_schema"),
-)
-GROUP_KEYS = ("function_declarations", "functionDeclarations")
-_OTHER_KEYS = frozenset(
-    {
-        *("name", "description", "title", "type", "behavior", "strict", "annotations", "_meta"),
-        *("response", "response_schema", "responseSchema", "returns", "meta", "icons"),
-        *("response_json_schema", "responseJsonSchema", "outputSchema", "output_schema"),
-    }
-)
-_DECLARATION_KEYS = _OTHER_KEYS | set(SCHEMA_KEYS)
-_ARGUMENT_KEYS = frozenset(
-    {"properties", "params", "schema", "arguments", "args", "argsschema", "input", "inputs"}
-)
-_BUILTINS = frozenset(
-    {
-        *("googlesearch", "googlesearchretrieval", "googlemaps", "codeexecution", "urlcontext"),
-        *("computeruse", "filesearch", "retrieval", "enterprisewebsearch", "mcpservers"),
-        *("mcpserver", "parallelaisearch", "exaaisearch", "toolsearch"),
-    }
-)
 _MAX_WRAPPING = 16
 _SHAPE_HINT = (
     "a tool is a mapping with `name` and `parameters`; a list of them may stand alone, or under "
@@ -48,51 +33,6 @@ def read_tools(tools: object, origin: Origin | None = None, into: ToolSet | None
     reader = _Reader(into or ToolSet())
     reader.read(tools, origin, 0)
     return reader.tools
-
-
-def holds_tools(document: object) -> bool:
-    """Whether a file's content is meant as tools, be they well formed or not.
-
-    Many other files have a `name`, so that alone does not say so.
-    """
-    pending = [(document, False)]
-    for value, is_under_tools in itertools.islice(pending, MAX_NODES):
-        if isinstance(value, list):
-            pending += ((item, is_under_tools) for item in value)
-        elif isinstance(value, dict):
-            if _is_meant_as_tool(value, is_under_tools) or _has_misplaced_tool(value):
-                return True
-            keys = value if is_under_tools else value.keys() & {"tools", "result", "functions"}
-            pending += ((value[key], is_under_tools or key == "tools") for key in keys)
-        if len(pending) > MAX_NODES:
-            return True  # the reader says what is wrong
-    return False
-
-
-def _has_misplaced_tool(fields: dict[str, Any]) -> bool:
-    """Whether there is a tool's schema here or just below, as under `functions` or its name."""
-    below = (each for v in fields.values() for each in (v[:10] if isinstance(v, list) else [v]))
-    mappings = [fields, *(each for each in below if isinstance(each, dict))]
-    schemas = (mapping.get(key) for mapping in mappings for key in SCHEMA_KEYS)
-    return any(isinstance(s, dict) and s.get("type") in ("object", "OBJECT") for s in schemas)
-
-
-def _is_meant_as_tool(fields: dict[str, Any], is_under_tools: bool) -> bool:
-    has_schema = any(isinstance(fields.get(key), dict) for key in SCHEMA_KEYS)
-    if "name" in fields:
-        is_plain = {"name", "description", *SCHEMA_KEYS}.issuperset(fields)
-        if is_under_tools or has_schema or (is_plain and is_tool_name(str(fields["name"]))):
-            return True
-        # A GitHub Action has `name` and `inputs`, so here the value must look like a schema.
-        if (key := _misspelt_schema_key(fields)) and "properties" in (members(fields[key]) or ()):
-            return True
-    return (
-        (has_schema and (is_under_tools or _DECLARATION_KEYS.issuperset(fields)))
-        or fields.get("type") == "function"
-        or isinstance(fields.get("function"), dict)
-        or any(difflib.get_close_matches(key, GROUP_KEYS, cutoff=0.85) for key in fields)
-        or (bool(fields) and _is_builtin(fields))
-    )
 
 
 class _Reader:
@@ -140,7 +80,7 @@ class _Reader:
                     )
             if any(key in fields for key in SCHEMA_KEYS):
                 self._read_declaration(fields, origin)
-            rest = {k: v for k, v in fields.items() if _squashed(k) in _BUILTINS and v is not None}
+            rest = {k: v for k, v in fields.items() if squashed(k) in BUILTINS and v is not None}
             if rest:
                 self.tools.builtins.append((rest, origin))
         elif "function" in fields and (inner := members(fields["function"])) is not None:
@@ -151,7 +91,7 @@ class _Reader:
             self._read_declaration(fields, origin)
         elif kind == "tool_search" and fields.get("parameters"):  # a function that the client runs
             self._read_declaration({"name": kind, **fields}, origin, is_gemini=False)
-        elif _is_builtin(fields) or (is_model and not fields):
+        elif is_builtin(fields) or (is_model and not fields):
             if fields:
                 self.tools.builtins.append((fields, origin))
         elif kind == "function" or "name" in fields or fields.keys() & SCHEMA_KEYS:
@@ -170,22 +110,15 @@ class _Reader:
             self._refuse(origin, f"a tool has {found}", "give it a name, as text")
             return
         schema_keys = [key for key in SCHEMA_KEYS if fields.get(key) is not None]
-        if not _DECLARATION_KEYS.issuperset(fields) and (key := _misspelt_schema_key(fields)):
+        if not DECLARATION_KEYS.issuperset(fields) and (key := misspelt_schema_key(fields)):
             message = f"{quoted(key)} is not a key for a schema, so the names in it are not checked"
             hint = "put the schema under `parameters` or `parameters_json_schema`"
             self._refuse(_below(origin, key), message, hint, tool=name, name=key)
         self.tools.declarations.append(Declaration(name, fields, schema_keys, is_gemini, origin))
 
     def _read_callable(self, function: Callable[..., Any]) -> None:
-        from google.genai import types  # the schema must be the one that the SDK would send
-        from pydantic_core import to_jsonable_python
-
         try:
-            declared = types.FunctionDeclaration.from_callable_with_api_option(
-                callable=_without_result(function), use_json_schema=True
-            )
-            # The SDK leaves defaults as they are, though a date or a model is not JSON.
-            declared.parameters_json_schema = to_jsonable_python(declared.parameters_json_schema)
+            fields = declared(function)
         except (AttributeError, NameError, TypeError, ValueError) as error:
             name = getattr(function, "__name__", type(function).__name__)
             hint = (
@@ -194,7 +127,7 @@ class _Reader:
             )
             self._refuse(None, f"this callable cannot be declared: {error}", hint, tool=name)
             return
-        self._read_declaration(members(declared) or {}, None)
+        self._read_declaration(fields, None)
         self.tools.declarations[-1].function = function
 
     def _refuse_mapping(self, fields: Mapping[str, Any], origin: Origin | None) -> None:
@@ -203,7 +136,7 @@ class _Reader:
             if isinstance(value, list) and holds_tools(value[:10]):
                 hint = f"put the list under `tools`, not under {quoted(key)}"
                 break
-            if isinstance(value, dict) and _is_meant_as_tool(value, is_under_tools=True):
+            if isinstance(value, dict) and is_meant_as_tool(value, is_under_tools=True):
                 hint = (
                     f"what is under {quoted(key)} looks like one: list that itself, with a `name`"
                 )
@@ -217,48 +150,5 @@ class _Reader:
         )
 
 
-def _without_result(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The SDK raises on return types that it has no schema for, and only parameters matter here."""
-
-    @functools.wraps(function)
-    def stand_in() -> None: ...
-
-    stand_in.__name__ = function.__name__  # `wraps` would pass over one that has no name
-    signature = inspect.signature(function).replace(return_annotation=inspect.Signature.empty)
-    vars(stand_in)["__signature__"] = signature
-    return stand_in
-
-
 def _below(origin: Origin | None, step: Step) -> Origin | None:
     return origin.below(step) if origin else None
-
-
-def _squashed(key: object) -> str:
-    return str(key).replace("_", "").lower()
-
-
-def _is_builtin(fields: Mapping[str, Any]) -> bool:
-    if "type" in fields:
-        return _squashed(fields["type"]) in _BUILTINS
-    keys = [_squashed(key) for key, value in fields.items() if value is not None or len(fields) < 2]
-    return bool(keys) and _BUILTINS.issuperset(keys)
-
-
-def _misspelt_schema_key(fields: Mapping[str, Any]) -> str | None:
-    has_schema = any(fields.get(key) is not None for key in SCHEMA_KEYS)
-    spellings = [_squashed(key) for key in SCHEMA_KEYS]
-    for key, value in fields.items():
-        if key in _DECLARATION_KEYS or value is None or "output" in _squashed(key):
-            continue
-        inner = members(value)
-        if has_schema and (inner is None or "properties" not in inner):
-            continue
-        if difflib.get_close_matches(_squashed(key), spellings, cutoff=0.8):
-            return str(key)
-        is_schema = _squashed(key) in _ARGUMENT_KEYS and isinstance(value, Mapping | list)
-        if inner is not None and not is_schema:
-            typed = (each for each in inner.values() if isinstance(each, dict) and "type" in each)
-            is_schema = "properties" in inner or ("param" in _squashed(key) and any(typed))
-        if is_schema and not has_schema:
-            return str(key)
-    return None

@@ -9,7 +9,7 @@ from typing import Any
 import pydantic
 from google.genai import types
 
-from safetools._check import check_set
+from safetools._check.sets import check_set
 from safetools._declarations.declaration import Origin, ToolSet, finding_at
 from safetools._declarations.sdk_form import builtin_tool, function_declaration
 from safetools._errors import raise_errors

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, Unpack
 
 from google.genai import types
 
-from safetools._check import duplicates, too_many
+from safetools._check.sets import duplicates, too_many
 from safetools._declarations.declaration import Origin, ToolSet
 from safetools._declarations.files import read_path
 from safetools._declarations.shapes import read_tools

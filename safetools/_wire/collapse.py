@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from safetools._check import suspects
+from safetools._check.one import suspects
 from safetools._errors import MalformedCallError
 from safetools._log import logger
 from safetools._names import printable

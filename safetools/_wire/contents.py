@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from safetools._declarations.shapes import GROUP_KEYS
+from safetools._declarations.keys import GROUP_KEYS
 from safetools._rename.translate import written_twice
 from safetools._schema.node import Step
 from safetools._wire import json_path

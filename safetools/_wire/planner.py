@@ -5,7 +5,8 @@ import pickle
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from safetools._check import Checked, check, duplicates, kept
+from safetools._check.one import Checked, check, kept
+from safetools._check.sets import duplicates
 from safetools._declarations.shapes import read_tools
 from safetools._errors import raise_errors
 from safetools._findings import Finding

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from safetools._check import Checked
+from safetools._check.one import Checked
 from safetools._declarations.declaration import Declaration
 from safetools._log import first_time, logger
 from safetools._rename.plan import Plan

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from safetools._check import check
+from safetools._check.one import check
 from safetools._names import printable, quoted
 from safetools._wire.fields import get
 from safetools._wire.guard import Scope

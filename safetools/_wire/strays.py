@@ -7,8 +7,8 @@ or field nothing is known. Such declarations are linted, and must need no rename
 from collections.abc import Container, Iterator
 from typing import Any
 
-from safetools._check import check
-from safetools._declarations.shapes import GROUP_KEYS, SCHEMA_KEYS
+from safetools._check.one import check
+from safetools._declarations.keys import GROUP_KEYS, SCHEMA_KEYS
 from safetools._errors import raise_errors
 from safetools._findings import Finding
 from safetools._names import quoted

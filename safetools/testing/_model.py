@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from safetools._declarations.shapes import SCHEMA_KEYS
+from safetools._declarations.keys import SCHEMA_KEYS
 from safetools._schema.graph import Graph
 from safetools._wire.fields import Json
 from safetools.testing._answers import Call, Failure, Request, Script, Turn

@@ -1,16 +1,14 @@
-"""The one pipeline, case -> rename -> lint, that every entry point uses."""
+"""Checks one declaration."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple
 
-from safetools._declarations.declaration import Declaration, Origin, ToolSet, finding_at
-from safetools._declarations.shapes import read_tools
-from safetools._errors import raise_errors
-from safetools._findings import Finding, place
+from safetools._declarations.declaration import Declaration, finding_at
+from safetools._findings import Finding
 from safetools._names import quoted
-from safetools._policy import Options, Policy, can_rename, resolve
-from safetools._rename.aliases import cased_name, wire_tool_name
+from safetools._policy import Policy, can_rename
+from safetools._rename.aliases import wire_tool_name
 from safetools._rename.plan import UNCHANGED, Plan
 from safetools._rename.rewrite import rewrite
 from safetools._rules import RULES
@@ -24,7 +22,6 @@ from safetools._schema.node import Node, Problem, pointer
 from safetools._schema.snapshot import LimitError
 from safetools._schema.walk import kind_of
 
-MAX_TOOLS = 512
 _DESCRIPTION = frozenset({"description"})
 
 
@@ -55,48 +52,6 @@ class Checked:
                 for name, alias in parent.aliases.items():
                     if node := parent.properties.get(name):
                         yield Rename(graph.path(node), name, alias, node)
-
-
-def lint(
-    tools: object, *, policy: Policy | None = None, **options: Unpack[Options]
-) -> list[Finding]:
-    """Every finding on `tools` as they would be sent. Needs no client, key or network."""
-    policy = resolve(policy, options)
-    checked, findings = check_set(read_tools(tools), policy)
-    return [*findings, *too_many(len(checked), policy), *unused_renames(checked, policy)]
-
-
-def assert_clean(
-    tools: object, *, policy: Policy | None = None, **options: Unpack[Options]
-) -> None:
-    """Raise `SchemaError`, or `SchemaNameError` for a name, if `lint` finds an error."""
-    raise_errors(lint(tools, policy=policy, **options))
-
-
-def plan(declaration: object, *, policy: Policy | None = None, **options: Unpack[Options]) -> Plan:
-    """The wire form of one tool, and its translation both ways, for use with any client."""
-    policy = resolve(policy, options)
-    tools = read_tools(declaration)
-    if tools.findings:
-        raise_errors(kept(tools.findings, policy))
-    if len(tools.declarations) != 1:
-        raise ValueError(f"plan() takes one function declaration, not {len(tools.declarations)}")
-    checked = check(tools.declarations[0], policy, structure=False)
-    if checked.findings:
-        raise_errors(checked.findings)
-    return checked.plan
-
-
-def check_set(
-    tools: ToolSet, policy: Policy, *, structure: bool = True
-) -> tuple[list[Checked], list[Finding]]:
-    """Check each tool, and that no two share a wire name."""
-    checked = [
-        check(declaration, policy, structure=structure) for declaration in tools.declarations
-    ]
-    findings = [*kept(tools.findings, policy), *(f for each in checked for f in each.findings)]
-    findings += duplicates(((each.plan, each.declaration.at("name")) for each in checked), policy)
-    return checked, findings
 
 
 def check(declaration: Declaration, policy: Policy, *, structure: bool) -> Checked:
@@ -150,54 +105,8 @@ def suspects(declaration: Declaration, policy: Policy) -> list[Finding]:
     ]
 
 
-def duplicates(tools: Iterable[tuple[Plan, Origin | None]], policy: Policy) -> list[Finding]:
-    first: dict[str, tuple[Plan, Origin | None]] = {}
-    findings = []
-    for tool in tools:
-        earlier = first.setdefault(tool[0].name, tool)
-        if earlier is tool:
-            continue
-        (later, origin), name = tool, tool[0].original_name
-        message = "another tool has this name"
-        if earlier[0].original_name != name:
-            other = quoted(earlier[0].original_name)
-            message = f"would be sent as {quoted(later.name)}, and so would {other}"
-        if earlier[1]:
-            message += f", at {place(finding_at(earlier[1], 'duplicate-tool', 'error'))}"
-        about = {"tool": name, "name": name, "message": message}
-        hint = "remove or rename one of the two"
-        findings.append(finding_at(origin, "duplicate-tool", "error", hint=hint, **about))
-    return kept(findings, policy)
-
-
-def too_many(count: int, policy: Policy) -> list[Finding]:
-    if count <= MAX_TOOLS:
-        return []
-    message = f"there are {count} tools, and a request may have {MAX_TOOLS}"
-    hint = "send a part of them with each request, for example with `toolbox.select`"
-    return kept([Finding("too-many-tools", "error", message=message, hint=hint)], policy)
-
-
-def unused_renames(checked: list[Checked], policy: Policy) -> list[Finding]:
-    if not policy.rename and not policy.rename_tools:
-        return []
-    objects = (node for each in checked for graph in each.graphs.values() for node in graph.objects)
-    properties = {cased_name(name, policy) for node in objects for name in node.properties}
-    tools = {each.declaration.name for each in checked}
-    hint = "remove the entry, or correct it: it maps your name to the one that Gemini sees"
-    if policy.case:
-        hint += "; `rename` takes names as they are after `case`"
-    findings = [
-        Finding("unused-rename", "warning", name=name, message=message, hint=hint)
-        for option, noun, used in (
-            ("rename", "property", properties),
-            ("rename_tools", "tool", tools),
-        )
-        for name in getattr(policy, option)
-        if name not in used
-        for message in [f"`{option}` has {quoted(name)}, and no {noun} has that name"]
-    ]
-    return kept(findings, policy)
+def kept(findings: Iterable[Finding], policy: Policy) -> list[Finding]:
+    return [finding for finding in findings if finding.rule not in policy.ignore]
 
 
 def _field_faults(declaration: Declaration) -> Iterator[Finding]:
@@ -226,10 +135,6 @@ def _structure(graph: Graph, policy: Policy) -> Iterator[Problem]:
     for rule in RULES.values():
         if rule.check and rule.field in (field, Field.BOTH) and rule.name not in policy.ignore:
             yield from rule.check(graph)
-
-
-def kept(findings: Iterable[Finding], policy: Policy) -> list[Finding]:
-    return [finding for finding in findings if finding.rule not in policy.ignore]
 
 
 def _about_tool(declaration: Declaration, rule: str, key: str, message: str, hint: str) -> Finding:

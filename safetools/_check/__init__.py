@@ -1,0 +1,1 @@
+"""The one pipeline, case -> rename -> lint, that every entry point uses."""

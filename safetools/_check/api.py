@@ -1,0 +1,41 @@
+"""The entry points that need no client."""
+
+from typing import Unpack
+
+from safetools._check.one import check, kept
+from safetools._check.sets import check_set, too_many, unused_renames
+from safetools._declarations.shapes import read_tools
+from safetools._errors import raise_errors
+from safetools._findings import Finding
+from safetools._policy import Options, Policy, resolve
+from safetools._rename.plan import Plan
+
+
+def lint(
+    tools: object, *, policy: Policy | None = None, **options: Unpack[Options]
+) -> list[Finding]:
+    """Every finding on `tools` as they would be sent. Needs no client, key or network."""
+    policy = resolve(policy, options)
+    checked, findings = check_set(read_tools(tools), policy)
+    return [*findings, *too_many(len(checked), policy), *unused_renames(checked, policy)]
+
+
+def assert_clean(
+    tools: object, *, policy: Policy | None = None, **options: Unpack[Options]
+) -> None:
+    """Raise `SchemaError`, or `SchemaNameError` for a name, if `lint` finds an error."""
+    raise_errors(lint(tools, policy=policy, **options))
+
+
+def plan(declaration: object, *, policy: Policy | None = None, **options: Unpack[Options]) -> Plan:
+    """The wire form of one tool, and its translation both ways, for use with any client."""
+    policy = resolve(policy, options)
+    tools = read_tools(declaration)
+    if tools.findings:
+        raise_errors(kept(tools.findings, policy))
+    if len(tools.declarations) != 1:
+        raise ValueError(f"plan() takes one function declaration, not {len(tools.declarations)}")
+    checked = check(tools.declarations[0], policy, structure=False)
+    if checked.findings:
+        raise_errors(checked.findings)
+    return checked.plan

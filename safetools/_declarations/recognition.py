@@ -1,0 +1,61 @@
+"""Tells a file of tools, well formed or not, from a file about something else."""
+
+import difflib
+import itertools
+from typing import Any
+
+from safetools._declarations.keys import (
+    DECLARATION_KEYS,
+    GROUP_KEYS,
+    SCHEMA_KEYS,
+    is_builtin,
+    misspelt_schema_key,
+)
+from safetools._schema.snapshot import MAX_NODES, members
+
+
+def holds_tools(document: object, *, is_expected: bool = False) -> bool:
+    """Many other files have a `name`, so that alone does not say so.
+
+    Less evidence will do if the file `is_expected` to hold tools, because the user has named it.
+    """
+    pending = [(document, False)]
+    for value, is_under_tools in itertools.islice(pending, MAX_NODES):
+        if isinstance(value, list):
+            pending += ((item, is_under_tools) for item in value)
+        elif isinstance(value, dict):
+            if is_meant_as_tool(value, is_under_tools) or _has_misplaced_tool(value):
+                return True
+            is_bare = "name" in value and DECLARATION_KEYS.issuperset(value)
+            if (is_expected or is_under_tools) and (is_bare or is_builtin(value)):
+                return True
+            keys = value if is_under_tools else value.keys() & {"tools", "result", "functions"}
+            pending += ((value[key], is_under_tools or key == "tools") for key in keys)
+        if len(pending) > MAX_NODES:
+            return True  # the reader says what is wrong
+    return False
+
+
+def _has_misplaced_tool(fields: dict[str, Any]) -> bool:
+    """Whether there is a tool's schema here or just below, as under its name."""
+    below = (each for v in fields.values() for each in (v[:10] if isinstance(v, list) else [v]))
+    mappings = [fields, *(each for each in below if isinstance(each, dict))]
+    schemas = (mapping.get(key) for mapping in mappings for key in SCHEMA_KEYS)
+    return any(isinstance(s, dict) and s.get("type") in ("object", "OBJECT") for s in schemas)
+
+
+def is_meant_as_tool(fields: dict[str, Any], is_under_tools: bool) -> bool:
+    has_schema = any(isinstance(fields.get(key), dict) for key in SCHEMA_KEYS)
+    if "name" in fields:
+        is_plain = {"name", "description", *SCHEMA_KEYS}.issuperset(fields)
+        if is_under_tools or has_schema or (is_plain and " " not in str(fields["name"])):
+            return True
+        # A GitHub Action has `name` and `inputs`, so here the value must look like a schema.
+        if (key := misspelt_schema_key(fields)) and "properties" in (members(fields[key]) or ()):
+            return True
+    return (
+        (has_schema and (is_under_tools or DECLARATION_KEYS.issuperset(fields)))
+        or fields.get("type") == "function"
+        or isinstance(fields.get("function"), dict)
+        or any(difflib.get_close_matches(key, GROUP_KEYS, cutoff=0.85) for key in fields)
+    )
