@@ -112,7 +112,9 @@ def compare(label: str, work: Work, beside: Work, *, scale: int = 1) -> None:
     `beside` runs `scale` times a turn, so that both sides meet the garbage collector as often.
     """
     work(), beside()
-    turns = max(2, int(0.2 / cpu(work, 1)))
+    gc.collect()
+    gc.freeze()  # or one side pays, by chance, for a pass over all that the SDK has imported
+    turns = 2 * max(1, int(0.2 / cpu(work, 1)))
     ratios, times = [], []
     for _ in range(9):
         seconds = [0.0, 0.0]
@@ -219,7 +221,7 @@ def main() -> None:
     scaling(
         "properties in deepcopy", lambda size: functools.partial(copy.deepcopy, wide(size)), 5000
     )
-    scaling("turns", lambda size: request(GuardedClient, tools=1, turns=size), 200)
+    scaling("turns", lambda size: request(GuardedClient, tools=1, turns=size), 50)
     awkward_schemas()
     command_line()
     if "--memory" in sys.argv:

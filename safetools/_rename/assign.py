@@ -69,7 +69,7 @@ def _table(group: list[Node], changes: Mapping[str, Change]) -> dict[str, str]:
     if automatic := declared - table.keys():
         taken = {table.get(key, key) for node in group for key in node.keys}
         # The order is the names' own, and `id` has a better claim to `id_` than `$id` has.
-        for name in sorted(automatic, key=lambda name: (not is_identifier(name), name)):
+        for name in sorted(sorted(automatic), key=is_identifier, reverse=True):
             table[name] = property_alias(changes[name][0], taken)
             taken.add(table[name])
     return table

@@ -34,20 +34,18 @@ class Graph:
 
     def leading_to(self, goals: Iterable[Node]) -> set[Node]:
         """`goals`, and every node that describes a value with one of theirs inside it."""
-        return set(reachable(goals, lambda node: self._predecessors.get(node, ())))
-
-    def path(self, node: Node) -> str:
-        """Where the node's value stands in a call's arguments, such as `relations[].from`."""
-        return self._paths.get(node, "")
-
-    @cached_property
-    def _predecessors(self) -> dict[Node, list[Node]]:
+        ends = set(goals)
         predecessors = defaultdict(list)
         for node in self.nodes:
             if node.children or node.in_place:
                 for successor in node.successors():
-                    predecessors[successor].append(node)
-        return predecessors
+                    if successor.children or successor.in_place or successor in ends:
+                        predecessors[successor].append(node)
+        return set(reachable(ends, lambda node: predecessors.get(node, ())))
+
+    def path(self, node: Node) -> str:
+        """Where the node's value stands in a call's arguments, such as `relations[].from`."""
+        return self._paths.get(node, "")
 
     @cached_property
     def _paths(self) -> dict[Node, str]:

@@ -6,11 +6,13 @@ what lets the branches of one object agree on its keys.
 
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
 
 from safetools._schema.node import Node, reachable
 from safetools._schema.patterns import Matcher
 
+_FEW = 8
 _IN_PLACE = operator.attrgetter("in_place")
 
 
@@ -19,23 +21,33 @@ class Position:
         self, seeds: Iterable[Node], edges: Callable[[Node], Iterable[Node]] = _IN_PLACE
     ) -> None:
         self.nodes = reachable(seeds, edges)
-        self.declared: dict[str, list[Node]] = defaultdict(list)
+        self.objects = [node for node in self.nodes if node.properties]
         self.open: list[Node] = []  # the nodes that look inside members which they do not name
         self.arrays: list[Node] = []
         self.width = 0  # items from this index on are all described alike
         self._evaluators: dict[Node, list[Node]] = {}
         for node in self.nodes:
-            for key, child in node.properties.items():
-                self.declared[key].append(child)
             if node.patterns or _has_parts(node.other_members or node.unevaluated_members):
                 self.open.append(node)
             if node.prefix or node.other_items or node.any_item or node.unevaluated_items:
                 self.arrays.append(node)
                 self.width = max(self.width, len(node.prefix))
 
+    @cached_property
+    def declared(self) -> Mapping[str, list[Node]]:
+        """Each key that some node names, and all its subschemas."""
+        declared = defaultdict(list)
+        for node in self.objects:
+            for key, child in node.properties.items():
+                declared[key].append(child)
+        return dict(declared)
+
     def member(self, key: str, matcher: Matcher) -> list[Node]:
         """The seeds of the position of one member."""
-        seeds = list(self.declared.get(key, ()))
+        if len(self.objects) > _FEW:
+            seeds = list(self.declared.get(key, ()))
+        else:  # with few, asking each is cheaper than an index of them all
+            seeds = [node.properties[key] for node in self.objects if key in node.properties]
         for node in self.open:
             verdicts = {pattern: matcher.search(pattern, key) for pattern in node.patterns}
             seeds += (node.patterns[p] for p, matches in verdicts.items() if matches is not False)
@@ -79,6 +91,8 @@ class Position:
         if self.open:
             yield from (self.member(key, matcher) for key in self.declared)
             yield self.any_other_member()
+        elif len(self.objects) == 1:
+            yield from ([child] for child in self.objects[0].properties.values())
         else:
             yield from self.declared.values()
         if self.arrays:
@@ -88,7 +102,8 @@ class Position:
     def cost(self) -> int:
         """About how many steps it takes to build this position and to list those below it."""
         checks = sum(1 + len(node.patterns) for node in self.open)
-        members = sum(map(len, self.declared.values())) + len(self.declared) * checks
+        members = sum(len(node.properties) for node in self.objects)
+        members += len(self.declared) * checks if checks else 0
         return len(self.nodes) + members + len(self.arrays) * self.width
 
     def _always_with(self, node: Node) -> list[Node]:

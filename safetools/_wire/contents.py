@@ -74,7 +74,7 @@ class Calls:
         self._scope = scope
         self._to_wire = to_wire
         self._name: Any = open_call
-        self._tool = scope.tool(open_call, to_wire=to_wire)
+        self._tool = scope.tool(open_call, to_wire=to_wire) if open_call else None
         self._is_open = open_call is not None
         self._streamed: dict[tuple[Step, ...], Step] = {}
 

@@ -53,6 +53,11 @@ class _Set(NamedTuple):
         return not self.plans.renamed or self.renamed == _of_renamed(declarations, self.plans)
 
 
+def _name(declaration: Any) -> str | None:
+    name = declaration.get("name") if isinstance(declaration, dict) else None
+    return name if isinstance(name, str) else None
+
+
 def _of_renamed(declarations: Sequence[Any], plans: Plans) -> bytes | None:
     return _fingerprint([declarations[index] for index in plans.renamed])
 
@@ -67,11 +72,8 @@ class Planner:
         """One known tool for each declaration, in order. Raises with every error in them."""
         if not declarations:
             return NO_PLANS
-        key = (
-            is_gemini,
-            len(declarations),
-            _fingerprint([type(d) is dict and d.get("name") for d in declarations]),
-        )
+        # Any cheap key will do, since a hit is compared in full.
+        key = is_gemini, len(declarations), _name(declarations[0]), _name(declarations[-1])
         if (latest := self._sets.get(key)) and latest.matches(declarations):
             return latest.plans
         findings: list[Finding] = []
