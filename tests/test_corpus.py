@@ -12,7 +12,7 @@ from safetools._schema.validation import Validator
 from safetools._wire.guard import keys_in
 from safetools.testing._samples import sample
 
-from support import declared_names, rules, tool
+from support import ask, declared_names, rules, tool
 
 
 def read(shared, pattern):
@@ -132,3 +132,23 @@ def test_each_reported_fault_gives_its_findings(shared):
             found = {finding.rule for finding in findings if finding.severity == severity}
             assert found == set(report["expect"][f"{severity}s"]), report["id"]
     assert len(reports) == 30
+
+
+def test_each_reported_response_is_noticed_or_passed_on(shared, gemini, logs):
+    reports = json.loads((shared / "cases/reports.json").read_bytes())
+    suspects = {}
+    for report in (each for each in reports if "model_response" in each):
+        client = gemini.guarded(tools=report["declarations"], auto_rename=True)
+        gemini.script(report["model_response"], report["model_response"])
+        logs.clear()
+        response = ask(client, tools=client.toolbox.tools)
+        assert not {"in", "from"}.intersection(gemini.property_names())
+        assert response.candidates == ask(gemini.client()).candidates
+        suspects[report["id"]] = [event["suspects"] for event in logs if "suspects" in event]
+    assert suspects == {
+        "kw-poisons-turn": [[]],
+        "title-inline": [["stock_pantry: jars[] [title-annotation]"]],
+        "malformed-empty-content": [[]],
+        "malformed-large-argument": [[]],
+        "unexpected-tool-call": [],
+    }

@@ -108,6 +108,16 @@ def test_toml_dates_are_text(write):
     ]
 
 
+@pytest.mark.filterwarnings("error")
+def test_an_anchor_may_be_defined_again(write):
+    text = """
+- {name: a, description: &d A}
+- {name: b, description: &d B}
+- {name: c, description: *d}
+"""
+    assert [each.description for each in loaded(write("t.yaml", text))] == ["A", "B", "B"]
+
+
 def test_yaml_documents_anchors_and_merge_keys(write):
     text = """
 common: &common {from: {type: string}, to: {type: string}}

@@ -98,19 +98,14 @@ class Search:
         )
 
         def cures(names: list[str]) -> bool:
-            return not self._trials(
-                "rename", self._guilty, {name: aliases[name] for name in names}
-            )[0]
+            rename = {name: aliases[name] for name in names}
+            return not self._trials("rename", self._guilty, rename)[0]
 
         renamed = needed(names, cures, most=len(names), first_cut=likeliest)
         if renamed is None:
             if all(trial.failed for trial in self.trials) and self._trials("control", [])[0]:
-                raise _Stop(
-                    "not-reproduced", "it fails with no tools too, so no declaration is the cause"
-                )
-            return (
-                "no rename of its properties cures it; look at its name, description and structure"
-            )
+                raise _Stop("not-reproduced", "it fails with no tools too")
+            return "no rename of a property cures it; look at its name, description and structure"
         self._cure = FrozenMap({name: aliases[name] for name in renamed})
         if not self._is_safe(self._cure, self._everything):
             return "this rename is unsafe in another of the tools; `safetools lint` says where"
@@ -124,9 +119,7 @@ class Search:
         left = {n for i in self._everything for n in self._names(i) if n not in self._cure}
         if refused := sorted(filter(property_rule, left)):
             listed = ", ".join(refused[:5]) + (", ..." if len(refused) > 5 else "")
-            return (
-                f"these did no harm, but the guard refuses them unless renamed or allowed: {listed}"
-            )
+            return f"harmless here, but the guard refuses them unless renamed or allowed: {listed}"
         return ""
 
     def _aliases(self) -> dict[str, str]:

@@ -4,12 +4,11 @@ Values are built here from ruamel's nodes, because its own loader makes objects 
 key be a boolean or a number, and misses a repeated key beside `<<`.
 """
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError, YAMLWarning
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
@@ -25,10 +24,9 @@ _SYNTAX_HINT = "indent with spaces, and quote a key or text that begins with a s
 
 def read_yaml(raw: bytes) -> list[Document]:
     yaml = YAML(typ="safe", pure=True)
+    yaml.composer.warn_double_anchors = False  # YAML lets an anchor be defined again
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", YAMLWarning)  # an anchor may be defined again
-            roots = list(yaml.compose_all(raw))
+        roots = list(yaml.compose_all(raw))
     except ReaderError as error:
         message = f"this is not text in UTF-8 or UTF-16: {error.reason}, at byte {error.position}"
         raise Unreadable(message, "save it as UTF-8") from None
