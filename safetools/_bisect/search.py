@@ -16,6 +16,7 @@ Fails = Callable[[Sequence[int], Mapping[str, str]], bool]
 
 # A fault that shows 70% of the time hides three times running in under 3% of cases.
 _PASSES_TO_ACQUIT = 3
+_TRIALS_FOR_A_PAIR = 21  # about what it takes to find and check one among 64 tools
 _SUSPICION = {"keyword": 0, "invalid-property-name": 1, "reserved-word": 2, None: 3}
 _FLAKY = (
     "halving needs a fault that shows every time; try a prompt or a temperature with which it does"
@@ -86,8 +87,13 @@ class Search:
             return False
         if not all(self._trials("check", guilty, times=2)):
             return False
-        alone = (self._trials("check", [tool], times=_PASSES_TO_ACQUIT) for tool in guilty)
-        return len(guilty) == 1 or not any(map(any, alone))
+        if len(guilty) == 1:
+            return True
+        # A flaky culprit that passes alone looks like half of a pair, so this is where more trials
+        # help most. A short search can afford them.
+        spare = _TRIALS_FOR_A_PAIR - sum(trial.purpose != "confirm" for trial in self.trials)
+        passes = max(_PASSES_TO_ACQUIT, spare // 2)
+        return not any(any(self._trials("check", [tool], times=passes)) for tool in guilty)
 
     def _find_cure(self) -> str:
         aliases = self._aliases()
