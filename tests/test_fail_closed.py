@@ -1,3 +1,5 @@
+from unittest import mock
+
 import pytest
 from google import genai
 from google.genai import _api_client, live, models
@@ -59,6 +61,7 @@ def test_the_probe_opens_no_socket_and_interactions_are_tried_on_first_use():
         "-c",
         """
 import sys
+from unittest import mock
 from safetools import GuardedClient, UnsupportedSDKError
 sys.addaudithook(lambda event, args: event.startswith("socket.") and print(event))
 client = GuardedClient(api_key="k")
@@ -89,3 +92,12 @@ def test_a_replaced_http_client_is_guarded_and_stays_the_same_object(gemini):
     api_client._async_httpx_client = other._async_httpx_client
     assert api_client._async_httpx_client is api_client._async_httpx_client is not before
     assert api_client._async_httpx_client.__wrapped__ is other._async_httpx_client
+
+
+@pytest.mark.parametrize("name", ["vertexai", "_verify_response", "location"])
+def test_a_patched_attribute_reaches_the_wrapped_client_and_is_restored(gemini, name):
+    plain = gemini.client()
+    guarded, before = GuardedClient(plain)._api_client, getattr(plain._api_client, name)
+    with mock.patch.object(guarded, name, mock.sentinel.patched):
+        assert getattr(guarded, name) is getattr(plain._api_client, name) is mock.sentinel.patched
+    assert getattr(guarded, name) == getattr(plain._api_client, name) == before

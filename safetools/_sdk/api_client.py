@@ -4,6 +4,7 @@ Chats, automatic function calling and MCP sit above it, and so see original name
 """
 
 import contextlib
+import operator
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
@@ -18,8 +19,21 @@ from safetools._wire.guard import Guard
 from safetools._wire.routes import begin
 
 
+def _forwarded(name: str) -> property:
+    """What the proxy does with any attribute, but without first raising an `AttributeError`."""
+    return property(
+        operator.attrgetter(f"__wrapped__.{name}"),
+        lambda proxy, value: setattr(proxy.__wrapped__, name, value),
+        lambda proxy: delattr(proxy.__wrapped__, name),
+    )
+
+
 class GuardedApiClient(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
     """`owner` is kept alive: it closes the connections when it is collected."""
+
+    # The SDK reads these for every chunk of a stream.
+    vertexai = _forwarded("vertexai")
+    _verify_response = _forwarded("_verify_response")
 
     def __init__(self, wrapped: Any, guard: Guard, owner: object = None) -> None:
         super().__init__(wrapped)
