@@ -62,11 +62,12 @@ def _groups(positions: Iterable[Position]) -> Iterable[list[Node]]:
 
 
 def _table(group: list[Node], changes: Mapping[str, Change]) -> dict[str, str]:
-    declared = {
+    # Not a set: visiting the names in the order of their hashes is slow when there are very many.
+    declared = dict.fromkeys(
         name for node in group if not node.is_value for name in node.properties if name in changes
-    }
+    )
     table = {name: changes[name][0] for name in declared if not changes[name][1]}
-    if automatic := declared - table.keys():
+    if automatic := [name for name in declared if name not in table]:
         taken = {table.get(key, key) for node in group for key in node.keys}
         # The order is the names' own, and `id` has a better claim to `id_` than `$id` has.
         for name in sorted(sorted(automatic), key=is_identifier, reverse=True):
