@@ -61,7 +61,6 @@ def test_the_probe_opens_no_socket_and_interactions_are_tried_on_first_use():
         "-c",
         """
 import sys
-from unittest import mock
 from safetools import GuardedClient, UnsupportedSDKError
 sys.addaudithook(lambda event, args: event.startswith("socket.") and print(event))
 client = GuardedClient(api_key="k")
