@@ -21,7 +21,7 @@ from typing import Any
 from google import genai
 from google.genai import types
 
-from safetools import GuardedClient, SchemaError, Toolbox, plan
+from safetools import GuardedClient, SchemaError, Toolbox, install, plan
 
 httpx = importlib.import_module("httpx" if genai.__version__.startswith("2.") else "httpx2")
 
@@ -82,6 +82,18 @@ def request(kind: Any, tools: int = 0, turns: int = 0, *, typed: bool = False) -
     ]
     contents: Any = [types.UserContent("Go."), *turn * turns]
     return lambda: sender.models.generate_content(model="m", contents=contents, config=config)
+
+
+def installed() -> None:
+    """Patches are of the whole process, so the two sides take turns by the round."""
+    work, ratios = request(genai.Client, tools=100), []
+    for _ in range(15):
+        plain = min(cpu(work, 5) for _ in range(5))
+        with install(**POLICY):
+            ratios.append(min(cpu(work, 5) for _ in range(5)) / plain)
+    print(
+        f"{'a repeated request with 100 tools, under install':58}{statistics.median(ratios):6.2f}x"
+    )
 
 
 def stream(kind: Any) -> Work:
@@ -210,6 +222,7 @@ def main() -> None:
     ]
     for label, size in sizes:
         compare(label, request(GuardedClient, **size), request(genai.Client, **size))
+    installed()
     compare("a stream of 1,000 text chunks", stream(GuardedClient), stream(genai.Client))
     tools = declarations(118)
     compare("plan, beside copy.deepcopy", planning(tools), lambda: copy.deepcopy(tools))

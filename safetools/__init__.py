@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from safetools._check.api import assert_clean, lint, plan
 from safetools._errors import (
+    AlreadyInstalledError,
     MalformedCallError,
     SafetoolsError,
     SchemaError,
@@ -22,9 +23,11 @@ from safetools._rename.plan import Plan
 
 __all__ = [
     "RESERVED",
+    "AlreadyInstalledError",
     "Diagnosis",
     "Finding",
     "GuardedClient",
+    "Installation",
     "MalformedCallError",
     "Plan",
     "Policy",
@@ -40,6 +43,8 @@ __all__ = [
     "UnsupportedSDKError",
     "assert_clean",
     "bisect",
+    "install",
+    "is_guarded",
     "lint",
     "plan",
 ]
@@ -50,6 +55,9 @@ _ON_FIRST_USE = {
     "Trial": "_bisect.diagnosis",
     "bisect": "_bisect.experiment",
     "GuardedClient": "_client",
+    "Installation": "_install",
+    "install": "_install",
+    "is_guarded": "_install",
     "Toolbox": "_toolbox.toolbox",
 }
 
@@ -57,6 +65,7 @@ if TYPE_CHECKING:
     from safetools._bisect.diagnosis import Diagnosis, Trial
     from safetools._bisect.experiment import bisect
     from safetools._client import GuardedClient
+    from safetools._install import Installation, install, is_guarded
     from safetools._toolbox.toolbox import Toolbox
 else:
 

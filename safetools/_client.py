@@ -3,15 +3,15 @@
 from typing import Unpack
 
 import google.auth.credentials
-from google import genai
 from google.genai import types
-from google.genai.client import DebugConfig
+from google.genai.client import Client, DebugConfig
 
-from safetools._policy import OPTIONS, Options, Policy, resolve
+from safetools._policy import OPTIONS, Options, Policy
 from safetools._sdk.base import WiredClient
 from safetools._sdk.probe import check_http_exit, check_sdk
+from safetools._settings import Settings
 from safetools._toolbox.toolbox import Toolbox
-from safetools._wire.guard import Guard, OnMalformed
+from safetools._wire.guard import OnMalformed
 
 
 class ClientOptions(Options, total=False):
@@ -45,7 +45,7 @@ class GuardedClient(WiredClient):
 
     def __init__(
         self,
-        client: genai.Client | None = None,
+        client: Client | None = None,
         *,
         tools: object = None,
         policy: Policy | None = None,
@@ -55,15 +55,11 @@ class GuardedClient(WiredClient):
         connection = {name: value for name, value in options.items() if name not in OPTIONS}
         if client is not None:
             _check_guardable(client, sorted(connection))
-        if on_malformed not in ("log", "raise"):
-            raise ValueError(f'on_malformed must be "log" or "raise", not {on_malformed!r}')
-        policy = resolve(
-            policy, {name: value for name, value in options.items() if name in OPTIONS}
-        )
-        self._toolbox = Toolbox(tools, policy=policy)
+        policy_options = {name: value for name, value in options.items() if name in OPTIONS}
+        settings = Settings(tools, policy, policy_options, on_malformed)
+        self._toolbox = settings.toolbox
         check_sdk()
-        guard = Guard(policy, self._toolbox._plans, on_malformed)
-        super().__init__(guard, client, connection, check_http_exit)
+        super().__init__(settings.guard(), client, connection, check_http_exit)
 
     @property
     def toolbox(self) -> Toolbox:
@@ -74,7 +70,7 @@ class GuardedClient(WiredClient):
 def _check_guardable(client: object, connection: list[str]) -> None:
     if isinstance(client, GuardedClient):
         raise TypeError("this client is guarded already; guard the plain one, with one policy")
-    if not isinstance(client, genai.Client):
+    if not isinstance(client, Client):
         raise TypeError(f"the client must be a genai.Client, not a {type(client).__name__}")
     if connection:
         raise TypeError(

@@ -72,6 +72,10 @@ class UnsupportedSDKError(SafetoolsError):
     """google-genai has changed, or is set up, so that the guard cannot see what it sends."""
 
 
+class AlreadyInstalledError(SafetoolsError, RuntimeError, ValueError):
+    """A second `install` with other settings than the first."""
+
+
 class UnknownToolError(SafetoolsError, KeyError, ValueError):
     """A name that is not in the toolbox."""
 

@@ -6,7 +6,7 @@ import pytest
 import structlog
 from hypothesis import HealthCheck, settings
 
-from safetools import _log
+from safetools import _install, _log, install
 from safetools._lru import Lru
 from safetools.testing import FakeGemini
 
@@ -19,11 +19,62 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+_NO_TELEMETRY = {"HAYSTACK_TELEMETRY_ENABLED": "False", "AGNO_TELEMETRY": "false"}
+
 
 @pytest.fixture
 def gemini():
     with FakeGemini() as fake:
         yield fake
+
+
+class _GuardsByInstalling(FakeGemini):
+    """`guarded` gives a plain client under `install`. The latest settings hold for all of them."""
+
+    installation = None
+    is_client_first = False
+    clients = ()
+
+    def guarded(self, **arguments):
+        connection = {
+            key: arguments.pop(key) for key in {"vertexai", "http_options"} & {*arguments}
+        }
+        if self.installation:
+            self.installation.uninstall()
+        if not self.is_client_first:
+            self.installation = install(**arguments)
+        client = self.client(**connection)
+        self.clients = (
+            *self.clients,
+            client,
+        )  # a plain client closes its pool when it is collected
+        if self.is_client_first:
+            assert client.interactions and client.aio.interactions  # they now hold an HTTP client
+            self.installation = install(**arguments)
+        return client
+
+
+@pytest.fixture(params=["client", "install-first", "install-later"])
+def either_way(request):
+    """A `FakeGemini` whose `guarded` takes each way in to the guard."""
+    with FakeGemini() if request.param == "client" else _GuardsByInstalling() as fake:
+        fake.is_client_first = request.param == "install-later"
+        yield fake
+
+
+@pytest.fixture(autouse=True)
+def _uninstall():
+    yield
+    if _install._current:
+        _install._current.uninstall()
+
+
+@pytest.fixture
+def environment(gemini, monkeypatch):
+    """Points the clients that other code makes at `gemini`."""
+    monkeypatch.delenv("GEMINI_API_KEY", raising=False)
+    for name, value in {**gemini.environ, **_NO_TELEMETRY}.items():
+        monkeypatch.setenv(name, value)
 
 
 @pytest.fixture(scope="session")

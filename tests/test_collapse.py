@@ -7,6 +7,11 @@ from support import ask, config, obj, sync, tool
 COLLAPSED = {"finishReason": "MALFORMED_FUNCTION_CALL", "finishMessage": "f(card='4111')"}
 
 
+@pytest.fixture
+def gemini(either_way):
+    return either_way
+
+
 def collapses(logs):
     return [entry for entry in logs if entry["event"] == "safetools.malformed_call"]
 

@@ -12,6 +12,11 @@ TOKEN = {"continuationToken": "+/+/"}
 STREAM = {"model": "m", "contents": "go", "config": config(tool(obj("in")))}
 
 
+@pytest.fixture
+def gemini(either_way):
+    return either_way
+
+
 def chunk(*parts, **candidate):
     return {"candidates": [{"content": {"role": "model", "parts": list(parts)}, **candidate}]}
 

@@ -1,6 +1,5 @@
 """The Python in the README and the docs is run, a page at a time, against FakeGemini."""
 
-import importlib.util
 import re
 import sys
 import types
@@ -10,13 +9,17 @@ import pytest
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# A framework's recipe is its test. Each needs a dependency group of its own.
+# A framework's recipes are its tests. Each needs the dependency group of its name.
 FRAMEWORKS = {
     "google-adk": "google.adk",
     "pydantic-ai": "pydantic_ai",
-    "langchain-google-genai": "langchain_google_genai",
+    "langchain": "langchain",
     "instructor": "instructor",
+    "agno": "agno",
+    "llama-index": "llama_index",
+    "haystack": "haystack",
 }
+INTRODUCTION, *SECTIONS = re.split(r"\n#+ ", (ROOT / "docs/frameworks.md").read_text("utf-8"))
 
 
 def blocks(text, language="python"):
@@ -24,13 +27,8 @@ def blocks(text, language="python"):
 
 
 @pytest.fixture
-def run(gemini, monkeypatch, tmp_path):
+def run(environment, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", gemini.url)
-    monkeypatch.setenv("GOOGLE_API_KEY", "fake")
-    monkeypatch.setenv("NO_PROXY", "*")
-    for name in ("GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_ENTERPRISE", "GEMINI_API_KEY"):
-        monkeypatch.delenv(name, raising=False)
 
     def run(text):
         for name, content in re.findall(
@@ -43,7 +41,7 @@ def run(gemini, monkeypatch, tmp_path):
             exec(compile(block, "<docs>", "exec"), vars(page))
         for name, test in list(vars(page).items()):
             if name.startswith("test_"):
-                test()
+                test(*[monkeypatch][: test.__code__.co_argcount])
         return page
 
     return run
@@ -60,15 +58,29 @@ def test_a_pages_code_runs_and_its_assertions_hold(run, page):
     run(text)
 
 
-@pytest.mark.parametrize("framework", FRAMEWORKS)
-def test_a_framework_sends_the_alias_and_enters_the_tool_with_the_original(run, gemini, framework):
-    if not importlib.util.find_spec(FRAMEWORKS[framework]):
-        pytest.skip(f"{framework} is not installed")
-    introduction, *sections = (ROOT / "docs/frameworks.md").read_text("utf-8").split("\n## ")
-    page = run(introduction + next(each for each in sections if each.startswith(framework)))
+RECIPES = [each for each in SECTIONS if each.split()[0] in FRAMEWORKS]
+
+
+@pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.partition("\n")[0])
+def test_a_framework_sends_the_alias_and_enters_the_tool_with_the_original(run, gemini, recipe):
+    pytest.importorskip(FRAMEWORKS[recipe.split()[0]])
+    introduction = INTRODUCTION
+    if "GuardedClient(" in recipe:
+        introduction = introduction.replace("safetools.install(auto_rename=True)", "")
+    page = run(f"{introduction}\n{recipe}")
     assert "from_" in gemini.property_names()
     assert "from" not in gemini.property_names()
     assert page.senders == ["example"]
+
+
+@pytest.mark.parametrize(
+    "section",
+    [each for each in SECTIONS if blocks(each) and each not in RECIPES],
+    ids=lambda section: section.partition("\n")[0],
+)
+def test_the_rest_of_the_frameworks_page_runs(run, section):
+    assert "assert " in section
+    run(f"{INTRODUCTION}\n{section}")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -97,11 +97,12 @@ def test_law_4_with_nothing_to_rename_the_guard_is_invisible(server, schema, arg
     before = copy.deepcopy(settings_)
     server.requests.clear()
     responses = []
+    part = {"functionCall": {"id": "1", "name": "t", "args": args}}
     for client in (
         server.client(),
         server.guarded(auto_rename=auto_rename, allow={"in", "from", "$x"}),
     ):
-        server.script(Call("t", args))
+        server.script({"candidates": [{"content": {"parts": [part]}, "finishReason": "STOP"}]})
         response = client.models.generate_content(model="m", contents="go", config=settings_)
         responses.append(response.model_dump(exclude={"sdk_http_response"}))
     plain, guarded = server.requests

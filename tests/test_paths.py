@@ -6,7 +6,7 @@ import re
 
 import pytest
 from google import genai
-from google.genai import types
+from google.genai import errors, types
 
 from safetools import SchemaNameError
 
@@ -32,6 +32,11 @@ STEPS = [
 POLICY = {"rename": {"from": "from_"}, "rename_tools": {"send": "post"}}
 
 TRANSLATED, REFUSED = {}, {}
+
+
+@pytest.fixture
+def gemini(either_way):
+    return either_way
 
 
 def path(table, name, *, vertex=(False, True), modes=("sync", "async"), new_sdk_only=False):
@@ -239,7 +244,8 @@ async def unknown_route(api, declaration):
     send = (
         api._api_client.request if isinstance(api, genai.Client) else api._api_client.async_request
     )
-    await done(send("post", "novelties", {"spec": {"turns": [config(declaration)]}}))
+    with pytest.raises(errors.ClientError, match="404"):
+        await done(send("post", "novelties", {"spec": {"turns": [config(declaration)]}}))
 
 
 @path(REFUSED, "Any other route or field")
@@ -347,8 +353,8 @@ def test_every_field_that_holds_tools_is_classified():
 
 
 @pytest.mark.skipif(not IS_OLD_SDK, reason="about google-genai 2.x")
-def test_what_is_skipped_on_the_old_sdk_is_missing_from_a_plain_client_too(gemini):
-    interactions = gemini.client().aio.interactions
+def test_what_is_skipped_on_the_old_sdk_is_missing_from_a_plain_client_too():
+    interactions = genai.Client(api_key="k").aio.interactions
     assert not hasattr(interactions, "auth_tokens")
     assert not hasattr(interactions, "connect")
     assert not hasattr(genai.interactions, "ToolSearch")

@@ -20,6 +20,9 @@ SIGNATURES = {
     "bisect": "(client, *, model, contents, tools, config=None, confirm=5, max_calls=100, "
     "reproduces=None, on_call=None)",
     "GuardedClient": "(client=None, *, tools=None, policy=None, on_malformed='log', **options)",
+    "install": "(*, tools=None, policy=None, on_malformed='log', **options)",
+    "Installation.uninstall": "(self)",
+    "is_guarded": "(client)",
     "Policy": "(*, case=None, rename={}, rename_tools={}, auto_rename=False, allow=frozenset(), "
     "ignore=frozenset())",
     "Policy.load": "(path='pyproject.toml')",
@@ -68,9 +71,10 @@ def public(name):
 
 def test_names():
     assert " ".join(safetools.__all__) == (
-        "RESERVED Diagnosis Finding GuardedClient MalformedCallError Plan Policy SafetoolsError "
+        "RESERVED AlreadyInstalledError Diagnosis Finding GuardedClient Installation "
+        "MalformedCallError Plan Policy SafetoolsError "
         "SchemaError SchemaNameError ToolError ToolFileError Toolbox TranslationError Trial "
-        "UnknownToolError UnsupportedSDKError assert_clean bisect lint plan"
+        "UnknownToolError UnsupportedSDKError assert_clean bisect install is_guarded lint plan"
     )
     assert all(map(public, safetools.__all__))
     assert safetools.testing.__all__ == ["Call", "Failure", "FakeGemini", "Request"]

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from google import genai
 from google.genai import types
+from google.genai.client import Client
 
 from safetools._bisect.diagnosis import Diagnosis, Trial
 from safetools._bisect.search import Search, permissive
@@ -20,7 +20,7 @@ _OUTPUT_LIMIT = 32_768
 
 
 def bisect(
-    client: genai.Client,
+    client: Client,
     *,
     model: str,
     contents: Any,

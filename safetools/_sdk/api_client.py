@@ -1,39 +1,39 @@
-"""The proxy of `BaseApiClient`, which every resource of the SDK sends through.
+"""The proxy of `BaseApiClient`, which every resource of a `GuardedClient` sends through.
 
 Chats, automatic function calling and MCP sit above it, and so see original names for free.
 """
 
-import contextlib
-import operator
-from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 import wrapt
-from google.genai import _common, types
 
-from safetools._errors import SafetoolsError, UnsupportedSDKError
-from safetools._sdk.http_client import GuardedAsyncHttpClient, GuardedHttpClient
+from safetools._errors import UnsupportedSDKError
+from safetools._sdk import rest
+from safetools._sdk.http_client import GuardedAsyncHttpClient, GuardedHttpClient, bare
 from safetools._sdk.websocket import guarded_connect_options
-from safetools._wire.exchange import Exchange
 from safetools._wire.guard import Guard
-from safetools._wire.routes import begin
 
 
-def _forwarded(name: str) -> property:
-    """What the proxy does with any attribute, but without first raising an `AttributeError`."""
-    return property(
-        operator.attrgetter(f"__wrapped__.{name}"),
-        lambda proxy, value: setattr(proxy.__wrapped__, name, value),
-        lambda proxy: delattr(proxy.__wrapped__, name),
-    )
+def _run_on_the_proxy(name: str) -> Any:
+    """The SDK's method, or whatever traces or mocks it, with the proxy as its `self`."""
+
+    def method(proxy: Any, *args: Any, **kwargs: Any) -> Any:
+        owner = type(proxy.__wrapped__)
+        member = next(vars(each)[name] for each in owner.__mro__ if name in vars(each))
+        is_method = hasattr(type(member), "__get__")  # a mock is none
+        return (member.__get__(proxy, owner) if is_method else member)(*args, **kwargs)
+
+    async def async_method(proxy: Any, *args: Any, **kwargs: Any) -> Any:
+        return await method(proxy, *args, **kwargs)
+
+    return async_method if name.startswith("async") else method
 
 
 class GuardedApiClient(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
-    """`owner` is kept alive: it closes the connections when it is collected."""
+    """An API client with `guard` on each exit.
 
-    # The SDK reads these for every chunk of a stream.
-    vertexai = _forwarded("vertexai")
-    _verify_response = _forwarded("_verify_response")
+    `owner` is kept alive, since it closes the connections when it is collected.
+    """
 
     def __init__(self, wrapped: Any, guard: Guard, owner: object = None) -> None:
         super().__init__(wrapped)
@@ -46,72 +46,20 @@ class GuardedApiClient(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
 
     # REST
 
-    def request(
-        self, http_method: str, path: str, request_dict: Any, http_options: Any = None
-    ) -> Any:
-        exchange, options = self._begin(path, request_dict, http_options)
-        with exchange:
-            response = self.__wrapped__.request(http_method, path, exchange.body, options)
-        return _restored(exchange, response)
+    request = _run_on_the_proxy("request")
+    request_streamed = _run_on_the_proxy("request_streamed")
+    async_request = _run_on_the_proxy("async_request")
+    async_request_streamed = _run_on_the_proxy("async_request_streamed")
 
-    async def async_request(
-        self, http_method: str, path: str, request_dict: Any, http_options: Any = None
-    ) -> Any:
-        exchange, options = self._begin(path, request_dict, http_options)
-        with exchange:
-            response = await self.__wrapped__.async_request(
-                http_method, path, exchange.body, options
-            )
-        return _restored(exchange, response)
+    def _build_request(self, *args: Any, **kwargs: Any) -> Any:
+        return rest.build_request(self.__wrapped__._build_request, *args, **kwargs)
 
-    def request_streamed(
-        self, http_method: str, path: str, request_dict: Any, http_options: Any = None
-    ) -> Iterator[Any]:
-        exchange, options = self._begin(path, request_dict, http_options)
-        chunks = self.__wrapped__.request_streamed(http_method, path, exchange.body, options)
-        with exchange, contextlib.closing(chunks):
-            for chunk in chunks:
-                try:
-                    yield _restored(exchange, chunk)
-                except SafetoolsError as error:
-                    if last := exchange.last_chunk(error):
-                        yield chunk.model_copy(update={"body": last})
-                    raise
+    def _request(self, *args: Any, **kwargs: Any) -> Any:
+        return rest.send(self._self_guard, self.__wrapped__._request, *args, **kwargs)
 
-    async def async_request_streamed(
-        self, http_method: str, path: str, request_dict: Any, http_options: Any = None
-    ) -> AsyncIterator[Any]:
-        exchange, options = self._begin(path, request_dict, http_options)
-        with exchange:
-            send = self.__wrapped__.async_request_streamed
-            chunks = await send(http_method, path, exchange.body, options)
-
-        async def restored() -> AsyncIterator[Any]:
-            with exchange:
-                async with contextlib.aclosing(chunks):
-                    async for chunk in chunks:
-                        try:
-                            yield _restored(exchange, chunk)
-                        except SafetoolsError as error:
-                            if last := exchange.last_chunk(error):
-                                yield chunk.model_copy(update={"body": last})
-                            raise
-
-        return restored()
-
-    def _begin(self, path: str, body: Any, options: Any) -> tuple[Exchange, Any]:
-        """The SDK merges `extra_body` below this point, so it is merged here in its stead."""
-        typed = types.HttpOptions.model_validate(options) if isinstance(options, dict) else options
-        extra_body = typed.extra_body if typed else None
-        if extra_body is None:
-            extra_body = self.__wrapped__._http_options.extra_body
-        if extra_body:
-            body = {key: value for key, value in body.items() if not key.startswith("_")}
-            _common.recursive_dict_update(body, extra_body)
-            # The SDK drops keys that begin with `_` from a body, but not from `extra_body`.
-            rest = {key: value for key, value in body.items() if key.startswith("_")}
-            options = (typed or types.HttpOptions()).model_copy(update={"extra_body": rest})
-        return begin(self._self_guard, path, body), options
+    async def _async_request(self, *args: Any, **kwargs: Any) -> Any:
+        transmit = self.__wrapped__._async_request
+        return await rest.send_async(self._self_guard, transmit, *args, **kwargs)
 
     # The HTTP client, for interactions, agents and triggers
 
@@ -121,7 +69,7 @@ class GuardedApiClient(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
 
     @_httpx_client.setter
     def _httpx_client(self, client: Any) -> None:
-        self.__wrapped__._httpx_client = _bare(client)
+        self.__wrapped__._httpx_client = bare(client)
 
     @property
     def _async_httpx_client(self) -> Any:
@@ -129,7 +77,7 @@ class GuardedApiClient(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
 
     @_async_httpx_client.setter
     def _async_httpx_client(self, client: Any) -> None:
-        self.__wrapped__._async_httpx_client = _bare(client)
+        self.__wrapped__._async_httpx_client = bare(client)
 
     def _guarded(self, client: Any, proxy: type) -> Any:
         if client is None:
@@ -154,14 +102,3 @@ class GuardedApiClient(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
     @_websocket_ssl_ctx.setter
     def _websocket_ssl_ctx(self, options: dict[str, Any]) -> None:
         self.__wrapped__._websocket_ssl_ctx = options
-
-
-def _bare(client: Any) -> Any:
-    is_guarded = type(client) in (GuardedHttpClient, GuardedAsyncHttpClient)
-    return client.__wrapped__ if is_guarded else client
-
-
-def _restored(exchange: Exchange, response: Any) -> Any:
-    if (text := response.body) and (restored := exchange.restore(text)) is not text:
-        response.body = restored
-    return response

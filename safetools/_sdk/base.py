@@ -1,9 +1,8 @@
 """A `genai.Client` whose resources are all wired to the guard."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
-from google import genai
 from google.genai import client as sdk
 from google.genai import models
 
@@ -34,13 +33,13 @@ class _AsyncClient(sdk.AsyncClient):
 
 
 @_checking_http_exit
-class WiredClient(genai.Client):
+class WiredClient(sdk.Client):
     """Makes its own connections from `arguments`, or borrows those of `existing`."""
 
     def __init__(
         self,
         guard: Guard,
-        existing: genai.Client | None,
+        existing: sdk.Client | None,
         arguments: dict[str, Any],
         check_http_exit: Callable[[], None] = lambda: None,
     ) -> None:
@@ -55,14 +54,24 @@ class WiredClient(genai.Client):
     def _get_api_client(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
         if self._existing is not None:
             return GuardedApiClient(self._existing._api_client, self._guard, self._existing)
-        return GuardedApiClient(genai.Client._get_api_client(*args, **kwargs), self._guard)
+        return GuardedApiClient(sdk.Client._get_api_client(*args, **kwargs), self._guard)
+
+    def __enter__(self) -> Self:
+        super().__enter__()
+        return self
 
     def __del__(self) -> None:
         """Closes nothing. The pool may be borrowed, or in use by a chat, and the API client closes
         it when that is collected."""
 
 
-def models_of(client: genai.Client, guard: Guard | None) -> models.Models:
+def guard_of(client: sdk.Client | sdk.AsyncClient) -> Guard | None:
+    """The guard of a `GuardedClient`, or of its `.aio`."""
+    api_client: Any = client._api_client
+    return api_client._self_guard if type(api_client) is GuardedApiClient else None
+
+
+def models_of(client: sdk.Client, guard: Guard | None) -> models.Models:
     """`client.models` past the client's own guard, if it has one, and behind `guard`."""
     api_client: Any = client._api_client
     if type(api_client) is GuardedApiClient:

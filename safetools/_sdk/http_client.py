@@ -23,7 +23,7 @@ _STALE_HEADERS = ("content-length", "content-encoding", "transfer-encoding")
 class _Guarded(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
     """`owners` are kept alive: they close the wrapped client when they are collected."""
 
-    def __init__(self, wrapped: Any, guard: Guard, owners: object) -> None:
+    def __init__(self, wrapped: Any, guard: Guard, owners: object = None) -> None:
         super().__init__(wrapped)
         self._self_owners = owners
         self._self_guard = guard
@@ -83,6 +83,11 @@ class GuardedAsyncHttpClient(_Guarded):
 
     async def aclose(self) -> None:
         await self.__wrapped__.aclose()
+
+
+def bare(client: Any) -> Any:
+    """The HTTP client itself, if this is a guard's proxy of one."""
+    return client.__wrapped__ if issubclass(type(client), _Guarded) else client
 
 
 def _json_body(request: Any) -> Any:

@@ -1,38 +1,35 @@
-"""Fails closed: tries, once a process and with no network, that the SDK still sends via the guard.
+"""The start-up probe: tries, with no network, that the SDK still sends through the guard.
 
 Each trial sends a tool with a refused name to a transport that reaches nothing. If the guard sees
-the request, it raises before the transport does.
+the request, it raises before the transport does. Tracers and mocks must not notice, so a trial
+calls the functions beneath their wrappers, and is left out where a mock hides the function.
 """
 
 import contextlib
 import functools
+import inspect
 import ssl
 import sys
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Coroutine, Iterator
 from typing import Any, NoReturn
 
-from google import genai
-from google.genai import client as sdk
+from google.genai import version
+from google.genai.client import Client, DebugConfig
 
 from safetools._errors import SchemaNameError, UnsupportedSDKError
 from safetools._policy import Policy
 from safetools._sdk.api_client import GuardedApiClient
 from safetools._sdk.base import WiredClient
+from safetools._sdk.patches import Patches, is_the_sdks_own, standing_in
 from safetools._wire.guard import Guard
 
 _KNOWN_TO_WORK = "google-genai 2.34 and 3.12"
-_SEAM = (
-    *("request", "request_streamed", "async_request", "async_request_streamed", "_http_options"),
-    *("_httpx_client", "_async_httpx_client", "_websocket_ssl_ctx"),
-)
+_REQUEST_METHODS = ("request", "request_streamed", "async_request", "async_request_streamed")
 _DECLARATION = {"name": "probe", "parameters": {"type": "object", "properties": {"in": {}}}}
-_GENERATE: dict[str, Any] = {
+_GENERATE = {
     "model": "probe",
     "contents": "probe",
-    "config": {
-        "tools": [{"function_declarations": [_DECLARATION]}],
-        "automatic_function_calling": {"disable": True},
-    },
+    "config": {"tools": [{"function_declarations": [_DECLARATION]}]},
 }
 _INTERACT = {"model": "probe", "input": "probe", "tools": [{"type": "function", **_DECLARATION}]}
 
@@ -58,13 +55,14 @@ class _SeenByGuard(Exception):
 
 
 class _SocketOptions(dict[str, Any]):
-    """Only the guard looks into the options, for a `create_connection` of the user's own."""
+    """Websocket options that tell when the guard looks for a `create_connection` in them."""
 
     def get(self, key: str, default: Any = None) -> NoReturn:
         raise _SeenByGuard
 
 
 def check_sdk() -> None:
+    """Probe for `GuardedClient`, once a process."""
     _check_rest_and_websocket()
     # Importing the generated resources takes about a second, which most services need not spend.
     if "google.genai._gaos.google_genai" in sys.modules:
@@ -73,39 +71,89 @@ def check_sdk() -> None:
 
 @functools.cache
 def _check_rest_and_websocket() -> None:
-    with _client() as client:
-        api_client: Any = client._api_client
-        if type(api_client) is not GuardedApiClient:
-            raise RuntimeError("Client.__init__ no longer calls _get_api_client")
-        for name in _SEAM:
-            getattr(api_client.__wrapped__, name)
-        api_client._websocket_ssl_ctx = _SocketOptions()
-
-        async def stream() -> None:
-            await anext(await client.aio.models.generate_content_stream(**_GENERATE), None)
-
-        _try(lambda: client.models.generate_content(**_GENERATE))
-        _try(lambda: list(client.models.generate_content_stream(**_GENERATE)))
-        _try(lambda: _run(client.aio.models.generate_content(**_GENERATE)))
-        _try(lambda: _run(stream()))
-        _try(lambda: _run(client.aio.live.connect(model="probe").__aenter__()))
+    with _failing_closed(), _closing(_wired_client()) as client:
+        _try_rest_and_websocket(client)
 
 
 @functools.cache
 def check_http_exit() -> None:
-    with _client() as client:
-        _try(lambda: client.interactions.create(**_INTERACT))  # type: ignore[call-overload]
-        _try(lambda: _run(client.aio.interactions.create(**_INTERACT)))  # type: ignore[call-overload]
+    with _failing_closed(), _closing(_wired_client()) as client:
+        _try_http_exit(client)
 
 
-@contextlib.contextmanager
-def _client() -> Iterator[WiredClient]:
+def apply_and_check(patches: Patches) -> None:
+    """Probe for `install`. If this raises, the SDK is as it was."""
+    with _failing_closed(), contextlib.ExitStack() as undo:
+        undo.callback(patches.remove)
+        patches.apply()
+        with standing_in(Guard(Policy())), _closing(Client(**_connection())) as client:
+            _try_rest_and_websocket(client)
+            _try_http_exit(client)
+        undo.pop_all()
+
+
+def _wired_client() -> Client:
+    client = WiredClient(Guard(Policy()), None, _connection())
+    api_client: object = client._api_client
+    if type(api_client) is not GuardedApiClient:
+        raise RuntimeError("Client.__init__ no longer calls _get_api_client")
+    for resource in (client.models, client.aio.models, client.aio.live):
+        if getattr(resource, "_api_client", api_client) is not api_client:
+            raise RuntimeError(f"{type(resource).__name__} has an API client of its own")
+    return client
+
+
+def _try_rest_and_websocket(client: Any) -> None:
+    api_client = getattr(client._api_client, "__wrapped__", client._api_client)
+    vars(api_client)["_websocket_ssl_ctx"] = _SocketOptions()
+    _try(client.aio.live, "connect", {"model": "probe"})
+
+    owner = type(api_client)
+    untraced = {name: inspect.unwrap(getattr(owner, name)) for name in _REQUEST_METHODS}
+    if all(map(_may_run, untraced, untraced.values())):
+        api_client.__class__ = type(owner.__name__, (owner,), untraced)
+        for models in (client.models, client.aio.models):
+            _try(models, "_generate_content", _GENERATE)
+            _try(models, "_generate_content_stream", _GENERATE)
+
+
+def _try_http_exit(client: Any) -> None:
+    _try(client.interactions, "create", _INTERACT)
+    _try(client.aio.interactions, "create", _INTERACT)
+
+
+def _try(resource: object, name: str, arguments: dict[str, Any]) -> None:
+    # A method may call the one that it overrides, so begin beneath the lowest wrapper.
+    methods = [vars(each)[name] for each in type(resource).__mro__ if name in vars(each)]
+    wrapped = [
+        each for each in methods if hasattr(each, "__wrapped__") or not is_the_sdks_own(each)
+    ]
+    function = inspect.unwrap(wrapped[-1] if wrapped else methods[0])
+    if not _may_run(name, function):
+        return
+    with contextlib.suppress(SchemaNameError, _SeenByGuard):
+        result = function(resource, **arguments)
+        if inspect.iscoroutine(result):
+            result = _run(result)
+        if isinstance(result, AsyncIterator):
+            _run(_first(result))
+        elif isinstance(result, Iterator):
+            next(result, None)
+
+
+def _may_run(name: str, function: object) -> bool:
+    """A public method that is not the SDK's is a test's stand-in. A private one may be a change."""
+    is_mock = hasattr(function, "mock_calls") or not inspect.isfunction(function)
+    return not is_mock and (name.startswith("_") or is_the_sdks_own(function))
+
+
+def _connection() -> dict[str, Any]:
     no_trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # spares loading the certificates
     transport = {"transport": _Nowhere(), "verify": no_trust}
-    arguments = {
+    return {
         "vertexai": False,
         "api_key": "probe",
-        "debug_config": sdk.DebugConfig(client_mode=None),
+        "debug_config": DebugConfig(client_mode=None),
         "http_options": {
             "base_url": "https:///",  # with no host, not even a websocket could be opened
             "client_args": transport,
@@ -113,24 +161,35 @@ def _client() -> Iterator[WiredClient]:
             "retry_options": {"attempts": 1},
         },
     }
+
+
+@contextlib.contextmanager
+def _closing(client: Client) -> Iterator[Client]:
+    with client:
+        yield client
+        _run(client.aio.aclose())
+
+
+@contextlib.contextmanager
+def _failing_closed() -> Iterator[None]:
     try:
-        with WiredClient(Guard(Policy()), None, arguments) as client:
-            yield client  # type: ignore[misc]
-            _run(client.aio.aclose())
+        yield
     except Exception as error:
         raise UnsupportedSDKError(
-            f"the guard cannot see what google-genai {genai.__version__} sends ({error}); "
+            f"the guard cannot see what google-genai {version.__version__} sends ({error}); "
             f"{_KNOWN_TO_WORK} are known to work"
         ) from error
 
 
-def _try(send: Callable[[], object]) -> None:
-    """A call that simply returns has been replaced by a test's mock, and sends nothing."""
-    with contextlib.suppress(SchemaNameError, _SeenByGuard):
-        send()
+async def _first(items: AsyncIterator[Any]) -> None:
+    await anext(items, None)
 
 
-def _run(coroutine: Coroutine[Any, Any, Any]) -> None:
+def _run(coroutine: Coroutine[Any, Any, Any]) -> Any:
     """Run a coroutine that has nothing to wait for, whether or not an event loop is running."""
-    with contextlib.closing(coroutine), contextlib.suppress(StopIteration):
-        coroutine.send(None)
+    with contextlib.closing(coroutine):
+        try:
+            coroutine.send(None)
+        except StopIteration as stop:
+            return stop.value
+    raise RuntimeError("a request was under way before the guard saw it")

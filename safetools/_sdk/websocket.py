@@ -8,15 +8,25 @@ from safetools._wire.guard import Guard
 from safetools._wire.sockets import Conversation
 
 
-def guarded_connect_options(options: dict[str, Any], guard: Guard) -> dict[str, Any]:
-    create = options.get("create_connection") or ClientConnection
+class _GuardedFactory:
+    """Makes a connection with `create`, and guards it."""
 
-    def create_guarded(*args: Any, **kwargs: Any) -> Any:
-        connection = create(*args, **kwargs)
-        _guard(connection, Conversation(guard))
+    def __init__(self, create: Any, guard: Guard) -> None:
+        self.create = create
+        self._guard = guard
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        connection = self.create(*args, **kwargs)
+        _guard(connection, Conversation(self._guard))
         return connection
 
-    return {**options, "create_connection": create_guarded}
+
+def guarded_connect_options(options: dict[str, Any], guard: Guard) -> dict[str, Any]:
+    """`options` with `guard` on the connection, in place of any other guard."""
+    create = options.get("create_connection") or ClientConnection
+    if isinstance(create, _GuardedFactory):
+        create = create.create
+    return {**options, "create_connection": _GuardedFactory(create, guard)}
 
 
 def _guard(connection: Any, conversation: Conversation) -> None:

@@ -1,16 +1,31 @@
 """One request and its answers."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
-from safetools._errors import TranslationError
+from safetools._errors import SafetoolsError, TranslationError
 
 
 class Exchange:
     """Holds the body to send. This base class leaves the answers as they are."""
 
+    reads_answers = True
+
     def __init__(self, body: Any) -> None:
         self.body = body
+
+    def attempts(self) -> Iterator[bool]:
+        """Once for each time that the request is to be sent: whether that is a retry."""
+        yield False
+
+    def restore_chunk(self, chunk: Any) -> Iterator[Any]:
+        try:
+            yield json.loads(self.restore(json.dumps(chunk)))
+        except SafetoolsError as error:
+            if last := self.last_chunk(error):
+                yield json.loads(last)
+            raise
 
     def concerns(self, text: str) -> bool:
         """A quick look at whether an answer has to be parsed at all."""

@@ -31,7 +31,7 @@ class Failure:
 
 
 # Text, calls, an error, or raw JSON: one body, or the chunks, events or frames of a stream.
-Answer = str | Call | Sequence[Call] | Failure | dict[str, Any] | Sequence[dict[str, Any]]
+Answer = str | Call | Sequence[str | Call] | Failure | dict[str, Any] | Sequence[dict[str, Any]]
 Script = Answer | Callable[[Request], Answer]
 
 
@@ -42,3 +42,5 @@ class Turn:
     text: str = ""
     calls: Sequence[Call] = ()
     is_malformed: bool = False
+    first_call: int = 0  # calls are numbered across all turns, so that their ids are unique
+    prompt_tokens: int = 0

@@ -13,6 +13,14 @@ from safetools.testing._model import Model
 Reply = Json | list[Json] | Failure  # a list is sent as server-sent events
 
 _WITHOUT_TOOLS = ("contents", "input", "generationConfig", "functionDeclarations")
+_ONLY_ACKNOWLEDGED = (
+    "cachedContents",
+    "auth_tokens",
+    "agents",
+    "triggers",
+    "validateReinforcementTuningReward",
+)
+_MODEL_LIMITS = {"inputTokenLimit": 1_048_576, "outputTokenLimit": 65_536}
 
 
 def declarations_in(value: Any) -> Iterator[Json]:
@@ -49,11 +57,17 @@ class Apis:
         if verb == "batchGenerateContent":
             return self._create_batch(request)
         if verb == "countTokens":
-            return {"totalTokens": len(str(body)) // 4}
+            return {"totalTokens": _forms.tokens(body)}
         if last == "interactions":
             return self._create_interaction(request)
-        name = self._keep(last.lower(), list(declarations_in(body)))
-        return {"name": f"{last}/{name}", "id": name}
+        if request.method == "GET" and parent.endswith("/models"):
+            return {"name": f"models/{last}", **_MODEL_LIMITS}
+        if request.method == "POST" and verb in _ONLY_ACKNOWLEDGED:
+            name = self._keep(last.lower(), list(declarations_in(body)))
+            return {"name": f"{last}/{name}", "id": name}
+        if last.partition(":")[0] in self._declarations:
+            return {"name": f"{parent.rpartition('/')[2]}/{last}", "id": last}
+        return Failure(404, f"FakeGemini does not serve {request.method} {url.path}")
 
     def socket(self) -> Callable[[Request], list[Json]]:
         """The answers to the frames of one connection."""

@@ -3,8 +3,8 @@
 import threading
 from typing import Any, Self
 
-from google import genai
 from google.genai import types
+from google.genai.client import Client
 from google.oauth2.credentials import Credentials
 
 from safetools._client import GuardedClient
@@ -69,9 +69,20 @@ class FakeGemini:
             async_client_args={"ssl": trust, "verify": trust, "trust_env": False},
         )
 
-    def client(self, **arguments: Any) -> genai.Client:
+    @property
+    def environ(self) -> dict[str, str]:
+        """The environment variables that point a client of someone else's making at this server."""
+        return {
+            "GOOGLE_GEMINI_BASE_URL": self.url,
+            "GOOGLE_API_KEY": "fake",
+            "GOOGLE_GENAI_USE_VERTEXAI": "false",
+            "GOOGLE_GENAI_USE_ENTERPRISE": "false",
+            "no_proxy": HOST,
+        }
+
+    def client(self, **arguments: Any) -> Client:
         """A plain client of this server. With `vertexai=True`, it has dummy credentials."""
-        return genai.Client(**self._connection(arguments))
+        return Client(**self._connection(arguments))
 
     def guarded(self, **arguments: Any) -> GuardedClient:
         """A `GuardedClient` of this server."""
@@ -80,8 +91,8 @@ class FakeGemini:
     def script(self, *answers: Script) -> None:
         """Queue answers, one for each coming turn of the model, in any API.
 
-        An answer is text, a `Call` or a list of them, a `Failure`, raw JSON (a list of it for a
-        stream), or a function from the `Request` to one of these.
+        An answer is text, a `Call`, a list of those two, a `Failure`, raw JSON (a list of it for
+        a stream), or a function from the `Request` to one of these.
         """
         self._model.script.extend(answers)
 

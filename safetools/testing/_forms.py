@@ -8,36 +8,59 @@ from safetools._schema.node import Step
 from safetools._wire import json_path
 from safetools._wire.collapse import MALFORMED
 from safetools._wire.fields import Json
-from safetools.testing._answers import Call, Turn
+from safetools.testing._answers import Turn
 
 _PIECE = 3  # characters of argument text an event, so that keys are split
 _SIGNATURE = "c2lnbmF0dXJl"
 
 
-def _function_call(call: Call, number: int) -> Json:
-    return {"id": f"call-{number}", "name": call.name, "args": dict(call.args)}
+def tokens(value: object) -> int:
+    """A stand-in for a count of tokens."""
+    return len(str(value)) // 4
+
+
+def _function_calls(turn: Turn) -> list[Json]:
+    return [
+        {"id": f"call-{number}", "name": call.name, "args": dict(call.args)}
+        for number, call in enumerate(turn.calls, turn.first_call)
+    ]
+
+
+def _texts(turn: Turn) -> list[Json]:
+    return [{"text": turn.text}] if turn.text or not turn.calls else []
+
+
+def _usage(turn: Turn, prompt: str, answer: str, total: str) -> Json:
+    written = 1 + tokens([turn.text, *turn.calls])
+    return {prompt: turn.prompt_tokens, answer: written, total: turn.prompt_tokens + written}
 
 
 def _candidate(parts: list[Json], **more: Any) -> Json:
     return {"candidates": [{"content": {"role": "model", "parts": parts}, **more}]}
 
 
-def generated(turn: Turn) -> Json:
-    parts: list[Json] = [{"functionCall": _function_call(c, n)} for n, c in enumerate(turn.calls)]
-    if parts:
-        parts[0]["thoughtSignature"] = _SIGNATURE
+def _last_chunk(turn: Turn, parts: list[Json]) -> Json:
+    usage = _usage(turn, "promptTokenCount", "candidatesTokenCount", "totalTokenCount")
     reason = MALFORMED if turn.is_malformed else "STOP"
-    return _candidate(parts or [{"text": turn.text}], finishReason=reason)
+    return {**_candidate(parts, finishReason=reason), "usageMetadata": usage}
+
+
+def generated(turn: Turn) -> Json:
+    calls: list[Json] = [{"functionCall": call} for call in _function_calls(turn)]
+    if calls:
+        calls[0]["thoughtSignature"] = _SIGNATURE
+    return _last_chunk(turn, [*_texts(turn), *calls])
 
 
 def generated_in_pieces(turn: Turn) -> Iterator[Json]:
     """As Vertex streams arguments: the name once, then each value with its path."""
+    yield from (_candidate([text]) for text in _texts(turn))
     for call in turn.calls:
         yield _candidate([{"functionCall": {"name": call.name, "willContinue": True}}])
         for arg in _partial_args(call.args, []):
             yield _candidate([{"functionCall": {"partialArgs": [arg], "willContinue": True}}])
         yield _candidate([{"functionCall": {}}])
-    yield _candidate([{"text": ""}], finishReason="STOP")
+    yield _last_chunk(turn, [{"text": ""}])
 
 
 def _partial_args(value: Any, steps: list[Step]) -> Iterator[Json]:
@@ -51,32 +74,26 @@ def _partial_args(value: Any, steps: list[Step]) -> Iterator[Json]:
 
 
 def live_frames(turn: Turn) -> list[Json]:
+    said = [{"serverContent": {"modelTurn": {"role": "model", "parts": [p]}}} for p in _texts(turn)]
     if turn.calls:
-        calls = [_function_call(call, number) for number, call in enumerate(turn.calls)]
-        return [{"toolCall": {"functionCalls": calls}}]
+        return [*said, {"toolCall": {"functionCalls": _function_calls(turn)}}]
     reason = {"turnCompleteReason": MALFORMED} if turn.is_malformed else {}
-    return [
-        {"serverContent": {"modelTurn": {"role": "model", "parts": [{"text": turn.text}]}}},
-        {"serverContent": {"turnComplete": True, **reason}},
-    ]
+    usage = _usage(turn, "promptTokenCount", "responseTokenCount", "totalTokenCount")
+    return [*said, {"serverContent": {"turnComplete": True, **reason}, "usageMetadata": usage}]
 
 
 def interaction(turn: Turn, interaction_id: str, request: Json) -> Json:
-    steps: list[Json] = [
-        {
-            "type": "function_call",
-            "id": f"call-{n}",
-            "name": call.name,
-            "arguments": dict(call.args),
-        }
-        for n, call in enumerate(turn.calls)
+    said = [{"type": "model_output", "content": [{"type": "text", **p}]} for p in _texts(turn)]
+    calls = [
+        {"type": "function_call", "id": call["id"], "name": call["name"], "arguments": call["args"]}
+        for call in _function_calls(turn)
     ]
     return {
         **{key: request[key] for key in ("model", "tools") if key in request},
         "id": interaction_id,
-        "status": "requires_action" if steps else "completed",
-        "steps": steps
-        or [{"type": "model_output", "content": [{"type": "text", "text": turn.text}]}],
+        "status": "requires_action" if calls else "completed",
+        "steps": [*said, *calls],
+        "usage": _usage(turn, "total_input_tokens", "total_output_tokens", "total_tokens"),
     }
 
 

@@ -1,5 +1,6 @@
 """The imitation of the model."""
 
+import dataclasses
 import random
 import threading
 from collections import deque
@@ -10,6 +11,7 @@ from safetools._declarations.keys import SCHEMA_KEYS
 from safetools._schema.graph import Graph
 from safetools._wire.fields import Json
 from safetools.testing._answers import Call, Failure, Request, Script, Turn
+from safetools.testing._forms import tokens
 from safetools.testing._samples import sample
 
 Trigger = Collection[str] | Callable[[list[Json]], bool]
@@ -37,6 +39,7 @@ class Model:
         self._failure_rate = failure_rate
         self._noise = noise
         self._random = random.Random(seed)
+        self._calls_made = 0
         self._lock = threading.Lock()
 
     def answer(
@@ -46,6 +49,21 @@ class Model:
         *,
         has_results: bool,
         allowed: Sequence[str] | None = None,
+    ) -> Turn | Failure | list[Json]:
+        turn = self._choose(request, declarations, has_results, allowed)
+        if not isinstance(turn, Turn):
+            return turn
+        with self._lock:
+            first_call = self._calls_made
+            self._calls_made += len(turn.calls)
+        return dataclasses.replace(turn, first_call=first_call, prompt_tokens=tokens(request.body))
+
+    def _choose(
+        self,
+        request: Request,
+        declarations: list[Json],
+        has_results: bool,
+        allowed: Sequence[str] | None,
     ) -> Turn | Failure | list[Json]:
         with self._lock:
             scripted = self.script.popleft() if self.script else None
@@ -67,7 +85,8 @@ class Model:
 def _as_turn(answer: Any) -> Turn | Failure | list[Json]:
     if isinstance(answer, Failure):
         return answer
-    if isinstance(answer, str):
-        return Turn(text=answer)
-    items: list[Any] = [answer] if isinstance(answer, Call | dict) else list(answer)
-    return Turn(calls=items) if all(isinstance(item, Call) for item in items) else items
+    items: list[Any] = [answer] if isinstance(answer, str | Call | dict) else list(answer)
+    if all(isinstance(item, str | Call) for item in items):
+        text = "".join(item for item in items if isinstance(item, str))
+        return Turn(text, [item for item in items if isinstance(item, Call)])
+    return items
