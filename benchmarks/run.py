@@ -99,7 +99,9 @@ def installed() -> None:
 def stream(kind: Any) -> Work:
     body = f"data: {answer({'text': 'A few more words. '})}\n\n" * 1000
     sender = client(kind, body, **(POLICY if kind is GuardedClient else {}))
-    return lambda: sum(1 for _ in sender.models.generate_content_stream(model="m", contents="Go."))
+    config = types.GenerateContentConfig(tools=[{"function_declarations": declarations(10)}])
+    request: Any = {"model": "m", "contents": "Go.", "config": config}
+    return lambda: sum(1 for _ in sender.models.generate_content_stream(**request))
 
 
 def planning(tools: list[dict[str, Any]], **policy: Any) -> Work:
@@ -223,7 +225,9 @@ def main() -> None:
     for label, size in sizes:
         compare(label, request(GuardedClient, **size), request(genai.Client, **size))
     installed()
-    compare("a stream of 1,000 text chunks", stream(GuardedClient), stream(genai.Client))
+    compare(
+        "a stream of 1,000 text chunks, with 10 tools", stream(GuardedClient), stream(genai.Client)
+    )
     tools = declarations(118)
     compare("plan, beside copy.deepcopy", planning(tools), lambda: copy.deepcopy(tools))
     compare(

@@ -6,12 +6,12 @@ import google.auth.credentials
 from google.genai import types
 from google.genai.client import Client, DebugConfig
 
+from safetools._guard.guard import OnMalformed
 from safetools._policy import OPTIONS, Options, Policy
 from safetools._sdk.base import WiredClient
 from safetools._sdk.probe import check_http_exit, check_sdk
 from safetools._settings import Settings
 from safetools._toolbox.toolbox import Toolbox
-from safetools._wire.guard import OnMalformed
 
 
 class ClientOptions(Options, total=False):
@@ -35,7 +35,9 @@ class GuardedClient(WiredClient):
             and no connection argument may be given beside it.
         tools: Tools for `toolbox`, linted now. Nothing is ever added to a request on its own.
         policy: The policy as one value. Its options may also be keywords, which override it.
-        on_malformed: Whether to `"log"` or `"raise"` when a turn ends in a malformed call.
+        on_malformed: What to do when a turn loses its call, and no retry is left: `"log"`,
+            `"raise"`, or call a function with the `MalformedCallError`.
+        retry_malformed: How often to send such a request again.
 
     Raises:
         SchemaNameError: A name in `tools` is refused.
@@ -50,13 +52,14 @@ class GuardedClient(WiredClient):
         tools: object = None,
         policy: Policy | None = None,
         on_malformed: OnMalformed = "log",
+        retry_malformed: int = 0,
         **options: Unpack[ClientOptions],
     ) -> None:
         connection = {name: value for name, value in options.items() if name not in OPTIONS}
         if client is not None:
             _check_guardable(client, sorted(connection))
         policy_options = {name: value for name, value in options.items() if name in OPTIONS}
-        settings = Settings(tools, policy, policy_options, on_malformed)
+        settings = Settings(tools, policy, policy_options, on_malformed, retry_malformed)
         self._toolbox = settings.toolbox
         check_sdk()
         super().__init__(settings.guard(), client, connection, check_http_exit)
@@ -74,6 +77,6 @@ def _check_guardable(client: object, connection: list[str]) -> None:
         raise TypeError(f"the client must be a genai.Client, not a {type(client).__name__}")
     if connection:
         raise TypeError(
-            f"beside an existing client, which has its own connection, only tools, on_malformed "
-            f"and the policy's options can be given, not {', '.join(connection)}"
+            f"beside an existing client, which has its own connection, only the guard's "
+            f"keywords can be given, not {', '.join(connection)}"
         )

@@ -1,11 +1,15 @@
 """Every error that safetools raises. Each holds data, and is formatted last."""
 
+import os
 import textwrap
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 from safetools._findings import NAME_RULES, Finding
+from safetools._incident import without_secrets, write_incident
 from safetools._names import counted
+
+CollapseKind = Literal["malformed", "leaked"]
 
 
 class SafetoolsError(Exception):
@@ -53,19 +57,44 @@ class TranslationError(SafetoolsError, ValueError):
 
 
 class MalformedCallError(SafetoolsError):
-    """A turn that ended in `MALFORMED_FUNCTION_CALL`.
+    """A turn in which the model tried to call a function, and no call came.
 
-    `response` is the JSON that the server sent. `suspects` are the findings that are known or
-    feared to cause this.
+    Attributes:
+        kind: `"malformed"` if the finish reason says so, `"leaked"` if the call came as text.
+        request: The JSON that was sent. For Live it is the set-up, and for a batch `None`.
+        response: The JSON that came back. For a stream it is the last chunk.
+        attempts: How often the request was sent.
+        suspects: The findings that are known or feared to cause this, the likeliest first.
     """
 
     def __init__(
-        self, message: str, response: Any = None, model: str = "", suspects: Iterable[Finding] = ()
+        self,
+        message: str,
+        response: Any = None,
+        model: str = "",
+        suspects: Iterable[Finding] = (),
+        *,
+        kind: CollapseKind = "malformed",
+        request: Any = None,
+        attempts: int = 1,
     ) -> None:
         super().__init__(message)
         self.response = response
         self.model = model
         self.suspects = list(suspects)
+        self.kind = kind
+        self.request = request
+        self.attempts = attempts
+        self._context: dict[str, Any] = {}
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write an incident for `bisect`. It holds the prompt, so only its owner can read it."""
+        request, response = without_secrets([self.request, self.response])
+        write_incident(path, {**self._incident(), "request": request, "response": response})
+
+    def _incident(self) -> dict[str, Any]:
+        about = {"model": self.model, "kind": self.kind, "attempts": self.attempts}
+        return {**about, **self._context, "request": self.request}
 
 
 class UnsupportedSDKError(SafetoolsError):

@@ -1,21 +1,21 @@
 """`install`, which guards every google-genai client of the process."""
 
 import inspect
-import threading
 from typing import Any, Self, Unpack
 
 from google.genai.client import AsyncClient, Client
 
 from safetools._errors import AlreadyInstalledError
+from safetools._guard.guard import Guard, OnMalformed
+from safetools._locks import fork_safe_lock
 from safetools._policy import Options, Policy
 from safetools._sdk.base import guard_of
 from safetools._sdk.patches import Patches
 from safetools._sdk.probe import apply_and_check
 from safetools._settings import Settings
 from safetools._toolbox.toolbox import Toolbox
-from safetools._wire.guard import OnMalformed
 
-_lock = threading.RLock()
+_lock = fork_safe_lock()
 _current: "Installation | None" = None
 
 
@@ -72,6 +72,7 @@ def install(
     tools: object = None,
     policy: Policy | None = None,
     on_malformed: OnMalformed = "log",
+    retry_malformed: int = 0,
     **options: Unpack[Options],
 ) -> Installation:
     """Guard every google-genai client of this process, whoever makes it, before or after the call.
@@ -85,7 +86,7 @@ def install(
         UnsupportedSDKError: The installed SDK does not let the guard see what it sends.
     """
     global _current
-    settings = Settings(tools, policy, options, on_malformed)
+    settings = Settings(tools, policy, options, on_malformed, retry_malformed)
     with _lock:
         if _current is None:
             frame: Any = inspect.currentframe()
@@ -102,7 +103,11 @@ def is_guarded(client: Client | AsyncClient) -> bool:
     """Whether what this `genai.Client`, or its `.aio`, sends now goes through a guard."""
     if not isinstance(client, Client | AsyncClient):
         raise TypeError(f"give a genai.Client or its .aio, not a {type(client).__name__}")
+    return active_guard(client) is not None
+
+
+def active_guard(client: Client | AsyncClient) -> Guard | None:
+    """A `GuardedClient`'s own guard, or else the installed one."""
     installation = _current
-    return guard_of(client) is not None or (
-        installation is not None and installation._patches.are_in_place()
-    )
+    is_installed = installation is not None and installation._patches.are_in_place()
+    return guard_of(client) or (installation._guard if installation and is_installed else None)

@@ -1,32 +1,39 @@
 """Logging as a guest in someone else's process."""
 
 import logging
+import sys
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, Literal
 
 from safetools._lru import Lru
+from safetools._names import printable
 
 _logged: Lru[bool] = Lru(4_000_000)
 
 
-def logger() -> Any:
-    """The application's structlog if it has one, and otherwise the `safetools` standard logger."""
-    import structlog  # slow to import, and the lint never logs
+def log(level: Literal["info", "warning"], event: str, **fields: object) -> None:
+    """Log to the application's structlog if it has one, or else to the logger `safetools`."""
+    fields = _as_text(fields)
+    structlog = sys.modules.get("structlog")  # what was never imported is not configured
+    if structlog and structlog.is_configured():
+        getattr(structlog.get_logger("safetools"), level)(event, **fields)
+        return
+    fields = {"event": event, **fields}
+    text = " ".join(f"{name}={value!r}" for name, value in fields.items())
+    getattr(logging.getLogger("safetools"), level)(text, extra=fields, stacklevel=2)
 
-    if structlog.is_configured():
-        return structlog.get_logger("safetools")
-    return structlog.wrap_logger(
-        logging.getLogger("safetools"),
-        wrapper_class=structlog.stdlib.BoundLogger,
-        processors=[
-            structlog.stdlib.filter_by_level,
-            structlog.processors.KeyValueRenderer(key_order=["event"]),
-        ],
-    )
+
+def _as_text(value: Any) -> Any:
+    """Names in a field are a user's or a model's, and must not act on a terminal."""
+    if isinstance(value, dict):
+        return {_as_text(key): _as_text(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_as_text(item) for item in value]
+    return printable(value) if isinstance(value, str) else value
 
 
 def first_time(*identity: Hashable) -> bool:
-    """Whether this is news. Only a hash is kept, and only for the most recent events."""
+    """Whether this event has not yet been logged in this process, as far as it remembers."""
     key = hash(identity)
     if _logged.get(key):
         return False

@@ -1,9 +1,10 @@
 """A cache that is bounded by the size of what it holds."""
 
-import threading
 from collections import OrderedDict
 from collections.abc import Hashable
 from typing import Generic, TypeVar
+
+from safetools._locks import STATE_LOCK
 
 V = TypeVar("V")
 
@@ -16,10 +17,9 @@ class Lru(Generic[V]):
     def __init__(self, capacity: int) -> None:
         self._free = self._capacity = capacity
         self._entries: OrderedDict[Hashable, tuple[V, int]] = OrderedDict()
-        self._lock = threading.Lock()
 
     def get(self, key: Hashable) -> V | None:
-        with self._lock:
+        with STATE_LOCK:
             entry = self._entries.get(key)
             if entry is None:
                 return None
@@ -28,7 +28,7 @@ class Lru(Generic[V]):
 
     def put(self, key: Hashable, value: V, size: int = 0) -> None:
         size += _BYTES_PER_ENTRY
-        with self._lock:
+        with STATE_LOCK:
             if old := self._entries.pop(key, None):
                 self._free += old[1]
             if size > self._capacity:

@@ -52,3 +52,8 @@ def printable(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def snake_case(keyword: str) -> str:
+    """A field or keyword as the SDK spells it. Users' names are converted by `humps` instead."""
+    return re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), keyword)

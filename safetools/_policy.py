@@ -112,6 +112,20 @@ def resolve(policy: Policy | None, options: Mapping[str, Any]) -> Policy:
     return dataclasses.replace(policy, **options)
 
 
+def as_options(policy: Policy) -> dict[str, Any]:
+    """The options that differ from the default, as JSON."""
+    values = {option: getattr(policy, option) for option in sorted(OPTIONS)}
+    return {
+        option: sorted(value)
+        if isinstance(value, frozenset)
+        else dict(value)
+        if isinstance(value, dict)
+        else value
+        for option, value in values.items()
+        if value
+    }
+
+
 def can_rename(policy: Policy) -> bool:
     return bool(policy.case or policy.rename or policy.rename_tools or policy.auto_rename)
 

@@ -48,6 +48,16 @@ def ask(client, *declarations, contents="go", **settings):
     return client.models.generate_content(model="m", contents=contents, config=settings)
 
 
+def chunk(*parts, **candidate):
+    """An answer, or a chunk of one. A string is a part with that text."""
+    parts = [{"text": part} if isinstance(part, str) else part for part in parts]
+    return {"candidates": [{"content": {"role": "model", "parts": parts}, **candidate}]}
+
+
+def events(logs, name):
+    return [entry for entry in logs if entry["event"] == f"safetools.{name}"]
+
+
 def auto(schema, **options):
     return plan(tool(schema), **{"auto_rename": True, **options})
 

@@ -1,6 +1,7 @@
 import itertools
+import json
 import pickle
-import random
+import runpy
 
 import pytest
 from google.genai import errors
@@ -10,7 +11,7 @@ from safetools._bisect.search import Search, expected_calls
 from safetools._declarations.shapes import read_tools
 from safetools.testing import Failure, FakeGemini
 
-from support import ask, declared_names, obj, tool
+from support import ROOT, ask, declared_names, obj, tool
 
 
 def tools(count, **guilty):
@@ -84,26 +85,75 @@ def test_two_tools_that_fail_only_together():
     assert diagnosis.calls <= 30
 
 
-def test_a_flaky_fault_hardly_ever_convicts_an_innocent_tool():
-    innocent = found = 0
-    for seed in range(500):
-        chance, name = random.Random(seed), f"t{seed % 16}"
-        diagnosis = search(
-            tools(16, **{name: three_with("in", 0)}),
-            lambda names, chance=chance: chance.random() < (0.7 if "in" in names else 0.02),
-        )
-        found += diagnosis.outcome == "found"
-        innocent += diagnosis.outcome == "found" and diagnosis.tools != (name,)
-    assert innocent < 5 < found
+@pytest.mark.parametrize(
+    ("rate", "background", "least", "most_innocent"),
+    [(0.7, 0.02, 0.9, 0.01), (0.3, 0.02, 0.6, 0.01), (0.2, 0.2, 0, 0.02)],
+)
+def test_a_flaky_fault_is_found_and_an_innocent_tool_hardly_ever(
+    rate, background, least, most_innocent
+):
+    shares = runpy.run_path(ROOT / "benchmarks/bisecting.py")["shares"](rate, background)
+    assert shares["tool"] >= least
+    assert shares["innocent"] < most_innocent
+    assert shares["false cure"] < 0.01
+
+
+@pytest.mark.parametrize("collapse", ["malformed", "malformed-response", "leaked"])
+def test_every_kind_of_collapse_counts_also_when_it_is_flaky(collapse):
+    with FakeGemini(failure_rate=0.7, noise=0.02, collapse=collapse) as gemini:
+        diagnosis = bisect(gemini, tools(9, t4=["a", "in"]))
+    assert (diagnosis.outcome, diagnosis.tools, diagnosis.rename) == (
+        "found",
+        ("t4",),
+        {"in": "in_"},
+    )
 
 
 def test_the_cure_works_in_a_guarded_client(gemini):
     declarations = [tool(obj({"mail": {"items": obj("from", "to", "in", "in_")}}))]
-    diagnosis = bisect(gemini, declarations, gemini.guarded(on_malformed="raise"))
+    diagnosis = bisect(
+        gemini, declarations, gemini.guarded(on_malformed="raise", retry_malformed=2)
+    )
     assert diagnosis.properties == ("mail[].from", "mail[].in")
     assert 'GuardedClient(rename={"from": "from_", "in": "in__"})' in str(diagnosis)
     assert pickle.loads(pickle.dumps(diagnosis)) == diagnosis
     assert ask(gemini.guarded(rename=diagnosis.rename), *declarations).function_calls
+
+
+PRODUCTION = [tool(obj("from"), "send"), tool(obj("filter"), "search")]
+
+
+@pytest.mark.parametrize("is_installed", [False, True])
+def test_the_clients_renames_apply_first(is_installed):
+    with FakeGemini(trigger={"from", "filter"}) as gemini:
+        if is_installed:
+            safetools.install(auto_rename=True)
+        client = gemini.client() if is_installed else gemini.guarded(auto_rename=True)
+        diagnosis = bisect(gemini, PRODUCTION, client)
+    assert (diagnosis.tools, diagnosis.rename) == (("search",), {"filter": "filter_"})
+    assert '"from"' not in str([json.dumps(request.body) for request in gemini.requests])
+
+
+def test_a_healthy_service_costs_ten_requests(gemini):
+    diagnosis = bisect(gemini, PRODUCTION, gemini.guarded(auto_rename=True))
+    assert (diagnosis.outcome, diagnosis.calls) == ("not-reproduced", 10)
+
+
+@pytest.mark.parametrize(
+    ("policy", "name", "trigger"),
+    [
+        ({"case": "camel"}, "page_size", "pageSize"),
+        ({"rename": {"in": "within"}}, "in", "within"),
+        ({"auto_rename": True}, "$top", "top_"),
+    ],
+)
+def test_the_rename_can_be_pasted_into_any_policy(policy, name, trigger):
+    declarations = [tool(obj("a", name), "guilty"), tool(obj("b"))]
+    with FakeGemini(trigger={trigger}) as gemini:
+        diagnosis = bisect(gemini, declarations, gemini.guarded(**policy))
+        assert diagnosis.properties == (name,)
+        cured = gemini.guarded(**policy | {"rename": diagnosis.rename})
+        assert name in ask(cured, *declarations).function_calls[0].args
 
 
 def test_declarations_are_sent_as_they_are_given():
@@ -137,7 +187,7 @@ def test_a_second_culprit_is_mentioned(gemini):
     ("fake", "outcome"),
     [
         ({"trigger": ()}, "not-reproduced"),
-        ({"failure_rate": 0.5}, "intermittent"),
+        ({"trigger": (), "noise": 0.5}, "intermittent"),
         ({"trigger": lambda sent: True}, "not-reproduced"),
     ],
 )

@@ -4,8 +4,8 @@ import tracemalloc
 import pytest
 
 from safetools import Policy, SchemaNameError
+from safetools._guard import checker
 from safetools._lru import Lru
-from safetools._wire import planner
 
 from support import ask, obj, tool
 
@@ -34,14 +34,14 @@ def test_schemas_that_python_calls_equal_are_not_confused(gemini, first):
 
 @pytest.mark.parametrize("name", ["a", "in"])
 def test_memory_stays_within_the_bound(monkeypatch, name):
-    monkeypatch.setattr(planner, "_CACHE_BYTES", bound := 1_000_000)
-    monkeypatch.setattr("safetools._wire.plans.first_time", lambda *identity: False)
-    cache = planner.Planner(Policy(auto_rename=True))
+    monkeypatch.setattr(checker, "_CACHE_BYTES", bound := 1_000_000)
+    monkeypatch.setattr("safetools._guard.known.first_time", lambda *identity: False)
+    cache = checker.Checker(Policy(auto_rename=True))
     tracemalloc.start()
     try:
         for number in range(1500):
             declaration = tool(obj({f"p{n}": obj(name) for n in range(4)}), f"t{number}")
-            cache.plans([declaration], is_gemini=True)
+            cache.check([declaration], is_gemini=True)
         gc.collect()
         held, _ = tracemalloc.get_traced_memory()
     finally:

@@ -6,7 +6,7 @@ import pytest
 
 from safetools import MalformedCallError, TranslationError
 
-from support import config, obj, sync, tool
+from support import chunk, config, obj, sync, tool
 
 TOKEN = {"continuationToken": "+/+/"}
 STREAM = {"model": "m", "contents": "go", "config": config(tool(obj("in")))}
@@ -15,10 +15,6 @@ STREAM = {"model": "m", "contents": "go", "config": config(tool(obj("in")))}
 @pytest.fixture
 def gemini(either_way):
     return either_way
-
-
-def chunk(*parts, **candidate):
-    return {"candidates": [{"content": {"role": "model", "parts": list(parts)}, **candidate}]}
 
 
 @pytest.mark.parametrize("is_async", [False, True])

@@ -7,9 +7,9 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from safetools import RESERVED, SchemaError, Toolbox, ToolFileError, lint, plan
+from safetools._fields import keys_in
 from safetools._schema.graph import Graph
 from safetools._schema.validation import Validator
-from safetools._wire.guard import keys_in
 from safetools.testing._samples import sample
 
 from support import ask, declared_names, rules, tool

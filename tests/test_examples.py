@@ -20,6 +20,13 @@ OUTPUTS = {
         "on its way",
     ],
     "mcp_client.py": ["'from_'", "{'output': {'from': 'example'}}"],
+    "incident.py": [
+        "Collapsed: malformed, after 3 attempts",
+        "Calls: {}",
+        "tool: search",
+        'rename={"filter": "filter_"}',
+        "'send': ['from', 'to'], 'search': ['query', 'filter']",
+    ],
     "bisect_tools.py": ["finds: []", "tool: make_labels", 'rename={"print": "print_"}'],
 }
 

@@ -7,7 +7,7 @@ import pydantic
 import pytest
 
 from safetools import SchemaNameError, install, is_guarded
-from safetools.testing import Call
+from safetools.testing import Call, Collapse
 
 pytestmark = pytest.mark.usefixtures("environment")
 
@@ -68,3 +68,11 @@ def test_a_deep_copy_of_an_agno_model(gemini, send):
     Agent(model=copy.deepcopy(model), tools=[send]).run("go")
     assert "from_" in gemini.property_names()
     assert send.senders == ["example"]
+
+
+def test_a_langchain_agent_outlives_a_collapse(gemini, send):
+    agents = pytest.importorskip("langchain.agents")
+    install(auto_rename=True, retry_malformed=2)
+    gemini.script(Collapse(), Collapse("leaked"))
+    state = agents.create_agent(f"google_genai:{MODEL}", tools=[send]).invoke({"messages": "go"})
+    assert (send.senders, len(state["messages"]), len(gemini.requests)) == (["example"], 4, 4)

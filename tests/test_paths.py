@@ -114,6 +114,12 @@ async def count_tokens(api):
     ).total_tokens
 
 
+@path(TRANSLATED, "`models.count_tokens`", vertex=[False])
+async def count_tokens_of_a_whole_request(api):
+    options = {"extra_body": {"generateContentRequest": {"contents": HISTORY, **CONFIG}}}
+    await done(api.models.count_tokens(model="m", contents="go", config={"http_options": options}))
+
+
 @path(TRANSLATED, "`caches`, and requests that name one")
 async def cache(api):
     created = await done(api.caches.create(model="m", config=CONFIG | {"contents": HISTORY}))
@@ -250,7 +256,7 @@ async def unknown_route(api, declaration):
 
 @path(REFUSED, "Any other route or field")
 async def unknown_field(api, declaration):
-    options = {"extra_body": {"generateContentRequest": config(declaration)}}
+    options = {"extra_body": {"draftRequest": config(declaration)}}
     await done(api.models.count_tokens(model="m", contents="go", config={"http_options": options}))
 
 
@@ -285,7 +291,7 @@ async def test_the_server_sees_wire_names_and_the_application_its_own(
     gemini, function, vertex, mode
 ):
     received = await run(gemini, vertex, mode, function, **POLICY)
-    assert received == (None if function is count_tokens else [("send", ARGS)])
+    assert received == (None if "count_tokens" in function.__name__ else [("send", ARGS)])
     assert not re.search(r"\b(from|send)\b", sent(gemini))
     assert "from_" in sent(gemini)
 

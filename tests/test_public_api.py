@@ -13,14 +13,16 @@ from safetools._cli import main
 from safetools._client import ClientOptions
 from safetools._policy import OPTIONS
 
+GUARD = "*, tools=None, policy=None, on_malformed='log', retry_malformed=0, **options)"
 SIGNATURES = {
+    "MalformedCallError.save": "(self, path)",
     "lint": "(tools, *, policy=None, **options)",
     "assert_clean": "(tools, *, policy=None, **options)",
     "plan": "(declaration, *, policy=None, **options)",
-    "bisect": "(client, *, model, contents, tools, config=None, confirm=5, max_calls=100, "
-    "reproduces=None, on_call=None)",
-    "GuardedClient": "(client=None, *, tools=None, policy=None, on_malformed='log', **options)",
-    "install": "(*, tools=None, policy=None, on_malformed='log', **options)",
+    "bisect": "(client, *, model=None, contents=None, tools=None, config=None, incident=None, "
+    "confirm=5, max_calls=100, reproduces=None, on_call=None)",
+    "GuardedClient": f"(client=None, {GUARD}",
+    "install": f"({GUARD}",
     "Installation.uninstall": "(self)",
     "is_guarded": "(client)",
     "Policy": "(*, case=None, rename={}, rename_tools={}, auto_rename=False, allow=frozenset(), "
@@ -50,6 +52,7 @@ FIELDS = {
     "Diagnosis": "outcome tools properties rename trials remark",
     "Trial": "purpose tools rename failed",
     "testing.Call": "name args",
+    "testing.Collapse": "kind",
     "testing.Failure": "status message",
     "testing.Request": "method path body",
 }
@@ -58,7 +61,7 @@ FLAGS = {
     "lint": f"--format --strict --one-set {POLICY_FLAGS}",
     "plan": f"--format {POLICY_FLAGS}",
     "rules": "--all",
-    "bisect": "--model --prompt --confirm --max-calls --dry-run",
+    "bisect": f"--model --prompt --incident --confirm --max-calls --dry-run {POLICY_FLAGS}",
 }
 
 
@@ -77,12 +80,13 @@ def test_names():
         "UnknownToolError UnsupportedSDKError assert_clean bisect install is_guarded lint plan"
     )
     assert all(map(public, safetools.__all__))
-    assert safetools.testing.__all__ == ["Call", "Failure", "FakeGemini", "Request"]
+    assert safetools.testing.__all__ == ["Call", "Collapse", "Failure", "FakeGemini", "Request"]
     assert list(inspect.signature(safetools.testing.FakeGemini).parameters) == [
         "trigger",
         "failure_rate",
         "noise",
         "seed",
+        "collapse",
     ]
 
 

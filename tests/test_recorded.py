@@ -7,7 +7,7 @@ from google.genai import types
 
 from safetools import lint
 
-from support import declared_names, sync
+from support import declared_names, events, sync
 
 
 @pytest.fixture(scope="module")
@@ -101,6 +101,17 @@ async def test_recorded_live_conversations(shared, gemini, number):
             return messages + [message async for message in session.receive()]
 
     expected = await converse(gemini.client(), {})
-    assert await converse(gemini.guarded(rename=rename), rename) == expected
+    assert await converse(gemini.guarded(rename=rename, on_malformed="raise"), rename) == expected
     assert len(expected) == len(received)
     assert gemini.property_names() == list(rename.values())
+
+
+def test_no_healthy_exchange_is_taken_for_a_collapse(gemini, exchanges, logs):
+    for exchange in exchanges:
+        client = gemini.guarded(vertexai=exchange["backend"] == "vertex", auto_rename=True)
+        logs.clear()
+        replay(gemini, client, exchange, exchange["responses"])
+        text = json.dumps(exchange["responses"])
+        assert len(events(logs, "malformed_call")) == ('"MALFORMED_' in text)
+        assert len(events(logs, "unknown_tool")) == ('"UNEXPECTED_TOOL_CALL"' in text)
+        assert events(logs, "altered_key") == []

@@ -9,10 +9,10 @@ import pydantic
 import pytest
 from google.genai import errors, types
 
-from safetools import SchemaError, SchemaNameError, TranslationError
+from safetools import GuardedClient, SchemaError, SchemaNameError, TranslationError
 from safetools.testing import Call, Failure
 
-from support import ask, config, httpx, obj, sync, tool, typed_tool
+from support import ask, config, httpx, mock_options, obj, sync, tool, typed_tool
 
 SEND = tool(obj("from"), "send")
 
@@ -117,13 +117,13 @@ def test_history_goes_back_as_the_model_wrote_it(gemini):
     assert (kept.name, kept.args) == ("send", {"from": "example"})
 
 
-def test_a_call_in_original_names_is_understood_and_replayed_in_wire_names(gemini):
+def test_a_call_in_original_names_is_understood_and_replayed_as_written(gemini):
     chat = gemini.guarded(auto_rename=True).chats.create(model="m", config=config(SEND))
     gemini.script(Call("send", {"from": "ann"}))
     assert chat.send_message("go").function_calls[0].args == {"from": "ann"}
     chat.send_message("again")
     assert gemini.requests[-1].body["contents"][1]["parts"][0]["functionCall"]["args"] == {
-        "from_": "ann"
+        "from": "ann"
     }
 
 
@@ -266,7 +266,13 @@ def test_a_400_names_its_tool_in_original_names(gemini, place):
 
 
 @pytest.mark.parametrize(
-    ("message", "notes"), [("function_declarations[9]", 0), ("bad key", 0), ("Too many states", 1)]
+    ("message", "notes"),
+    [
+        ("function_declarations[9]", 0),
+        ("bad key", 0),
+        ("Too many states", 1),
+        ("Request contains an invalid argument.", 1),
+    ],
 )
 def test_other_400s(gemini, message, notes):
     gemini.script(Failure(400, message))
@@ -277,3 +283,51 @@ def test_other_400s(gemini, message, notes):
             )
         )
     assert len(getattr(caught.value, "__notes__", [])) == notes
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("place", ["tools[2].parameters", "tools[0].function_declarations[1]"])
+def test_a_400_of_an_interaction_is_the_sdks_own_error_with_a_note(gemini, place, stream):
+    tools = [{"type": "google_search"}, *({"type": "function", "name": n} for n in ("a", "b"))]
+    caught = []
+    for make in (gemini.client, gemini.guarded):
+        client = make()
+        gemini.script(Failure(400, f"{place}: missing field"))
+        with pytest.raises(Exception, match="missing field") as raised:
+            client.interactions.create(model="m", input="go", tools=tools, stream=stream)
+        caught.append(raised.value)
+    plain, guarded = ((type(each), str(each), each.status_code, each.body) for each in caught)
+    assert guarded == plain
+    assert 'is the tool "b"' in caught[1].__notes__[0]
+
+
+def test_a_400_of_a_batch_names_the_tool_of_its_request():
+    message = "batch.input_config.requests.requests[1].request.tools[0].function_declarations[0]"
+    rejection = httpx.Response(400, json={"error": {"code": 400, "message": message}})
+    client = GuardedClient(api_key="k", http_options=mock_options(lambda request: rejection))
+    requests = [{"contents": "go", "config": config(tool(name=name))} for name in "ab"]
+    with pytest.raises(errors.ClientError) as caught:
+        client.batches.create(model="m", src=requests)
+    assert [note[-12:] for note in caught.value.__notes__] == ['the tool "b"']
+
+
+@pytest.mark.parametrize(
+    "candidate",
+    [
+        {"index": [1], "content": {"parts": [{"functionCall": {"name": "send"}}]}},
+        {
+            "content": {
+                "parts": [{"functionCall": {"name": "send", "partialArgs": [{"jsonPath": 1}]}}]
+            }
+        },
+        {"content": {"parts": [{"functionCall": {"name": ["send"]}}]}, "finishReason": ["STOP"]},
+    ],
+)
+def test_a_misshapen_answer_fails_as_it_does_on_a_plain_client(gemini, candidate):
+    outcomes = []
+    for make in (gemini.client, lambda: gemini.guarded(auto_rename=True)):
+        gemini.script({"candidates": [candidate]})
+        with pytest.raises(Exception) as caught:
+            ask(make(), SEND)
+        outcomes.append(caught.type)
+    assert outcomes[0] is outcomes[1]

@@ -3,7 +3,7 @@
 import pytest
 
 from safetools import SchemaNameError, TranslationError
-from safetools._wire import memory
+from safetools._guard import memory
 from safetools.testing import Call
 
 from support import IS_OLD_SDK, ask, config, obj, sync, tool
@@ -110,13 +110,48 @@ def test_an_unknown_call_passes_only_if_it_cannot_hold_an_alias(
         )
 
 
-def test_each_request_of_a_batch_has_its_own_plans(gemini):
-    client, names = gemini.guarded(auto_rename=True), ["in", "in_", "$in"]
-    job = client.batches.create(
-        model="m", src=[{"contents": "go", "config": config(tool(obj(n)))} for n in names]
-    )
+def batch_in_reverse(gemini, client, tools, keys=()):
+    """The arguments that come back for one request a tool, when the last is answered first."""
+    requests = [{"contents": "go", "config": config(each)} for each in tools]
+    for request, key in zip(requests, keys, strict=False):
+        request["metadata"] = {"key": key}
+    job = client.batches.create(model="m", src=requests)
+    (stored,) = gemini._server.apis._stored.values()
+    stored["response"]["inlinedResponses"]["inlinedResponses"].reverse()
     answers = client.batches.get(name=job.name).dest.inlined_responses
-    assert [next(iter(answer.response.function_calls[0].args)) for answer in answers] == names
+    return [next(iter(answer.response.function_calls[0].args)) for answer in answers]
+
+
+@pytest.mark.parametrize(
+    ("tools", "keys"),
+    [
+        ({"in": "t", "in_": "t", "$in": "t"}, "abc"),
+        ({"from": "send", "in": "remind"}, ""),
+        ({"from": "send", "in": "remind"}, "aa"),
+        ({"from": "t", "in": "t"}, ""),
+    ],
+)
+def test_a_batchs_answers_are_matched_by_metadata_or_else_by_the_call(gemini, tools, keys):
+    declarations = [tool(obj(key), name) for key, name in tools.items()]
+    received = batch_in_reverse(gemini, gemini.guarded(auto_rename=True), declarations, keys)
+    assert received == list(tools)[::-1]
+
+
+def test_an_answer_that_fits_two_requests_is_not_guessed(gemini):
+    with pytest.raises(TranslationError, match="its own `metadata`"):
+        batch_in_reverse(
+            gemini, gemini.guarded(auto_rename=True), [tool(obj("in")), tool(obj("in_"))]
+        )
+
+
+def test_another_clients_batch_spoils_neither_a_listing_nor_its_names(gemini):
+    client, other = gemini.guarded(case="camel"), gemini.guarded(case="camel")
+    for each in (other, client):
+        each.batches.create(model="m", src=[{"contents": "go", "config": config(tool(obj("a_b")))}])
+    theirs, mine = (job.dest.inlined_responses[0] for job in client.batches.list())
+    assert mine.response.function_calls[0].args == {"a_b": "example"}
+    assert theirs.response is None
+    assert "register the tools" in theirs.error.message
 
 
 def test_what_no_longer_fits_in_memory_is_unknown_and_not_guessed(gemini, monkeypatch):

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from safetools import GuardedClient, TranslationError
-from safetools._wire import json_path
+from safetools._rename import json_path
 
 from support import config, httpx, mock_options, obj, sse, sync, tool
 
@@ -214,3 +214,31 @@ def test_a_streamed_path_is_never_guessed(paths):
 @given(st.lists(st.text() | st.integers(0, 99)))
 def test_any_path_reads_back_as_it_was_written(steps):
     assert json_path.parse(json_path.write(steps)) == steps
+
+
+@pytest.mark.parametrize("cut", [6, 14])
+def test_text_that_was_held_when_the_connection_dropped_is_not_lost(cut):
+    text = '{"from_": "a"}'
+    created = {
+        "event_type": "interaction.created",
+        "interaction": {"id": "i", "status": "in_progress"},
+    }
+    status = {
+        "event_type": "interaction.status_update",
+        "interaction_id": "i",
+        "status": "in_progress",
+    }
+    whole = [created, start(0, "send"), piece(0, text[:cut]), status, piece(0, text[cut:]), stop(0)]
+    whole = [event | {"event_id": str(number)} for number, event in enumerate(whole)]
+
+    def handle(request):
+        seen = int(request.url.params.get("last_event_id", -1))
+        body = Source(*map(sse, whole[seen + 1 :]))
+        return httpx.Response(200, headers={"content-type": "text/event-stream"}, stream=body)
+
+    client = GuardedClient(api_key="k", http_options=mock_options(handle), auto_rename=True)
+    with interact(client) as stream:
+        last = [next(stream) for _ in range(3)][-1]
+    for _ in range(2):
+        resumed = client.interactions.get("i", stream=True, last_event_id=last.event_id)
+        assert arguments(resumed) == '{"from": "a"}'

@@ -6,7 +6,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def needed(
+def smallest_subset(
     items: Sequence[T], has_effect: Callable[[list[T]], bool], *, most: int, first_cut: int = 0
 ) -> list[T] | None:
     """At most `most` of `items` that were seen to have the effect, or `None`.

@@ -1,26 +1,34 @@
-"""The steps of the search. It sends nothing itself."""
+"""The steps of the search. It sends nothing itself.
 
+While a fault shows every time, one trial settles each question, and halving finds the tool. Once
+equal requests have differed, every trial so far is weighed as evidence instead.
+"""
+
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 
 from safetools._bisect.diagnosis import Diagnosis, Outcome, Trial
-from safetools._bisect.narrowing import needed
-from safetools._check.one import check
+from safetools._bisect.evidence import Evidence
+from safetools._bisect.narrowing import smallest_subset
+from safetools._bisect.renames import Renames
+from safetools._check.tool import check
 from safetools._declarations.declaration import Declaration
-from safetools._findings import RULE_NAMES, UNIGNORABLE
 from safetools._frozen import FrozenMap
 from safetools._names import property_rule
 from safetools._policy import Policy
-from safetools._rename.aliases import property_alias
 
 Fails = Callable[[Sequence[int], Mapping[str, str]], bool]
 
 # A fault that shows 70% of the time hides three times running in under 3% of cases.
 _PASSES_TO_ACQUIT = 3
+_TRIALS_FOR_A_TOOL = 15  # what it takes to find and cure one among 512
 _TRIALS_FOR_A_PAIR = 21  # about what it takes to find and check one among 64 tools
-_SUSPICION = {"keyword": 0, "invalid-property-name": 1, "reserved-word": 2, None: 3}
-_FLAKY = (
-    "halving needs a fault that shows every time; try a prompt or a temperature with which it does"
-)
+_SURE = 0.997  # the probability at which a tool is named, or all are cleared
+_SURE_AT_THE_END = 0.985  # the same, once no request is left
+_ODDS_FOR_A_CURE, _ODDS_AGAINST = 1000, 10
+_NO_CURE = "no rename of a property cures it; look at its name, description and structure"
+_MORE_CALLS = "raise max_calls to let the search finish"
+_NO_RENAME = FrozenMap()
 
 
 class _Stop(Exception):
@@ -28,8 +36,16 @@ class _Stop(Exception):
         self.outcome, self.remark = outcome, remark
 
 
+class _OutOfCalls(Exception):
+    pass
+
+
+class _NotSteady(Exception):
+    """The trials do not fit a fault that shows every time."""
+
+
 class Search:
-    """`fails` sends the tools with the given indexes, under a rename map."""
+    """One search. `fails` sends the tools with the given indexes, under further renames."""
 
     def __init__(
         self,
@@ -37,49 +53,72 @@ class Search:
         fails: Fails,
         max_calls: int,
         on_call: Callable[[Trial], object] | None = None,
+        policy: Policy | None = None,
     ) -> None:
         self.trials: list[Trial] = []
-        self._declarations = declarations
+        self._names = [declaration.name for declaration in declarations]
         self._everything = list(range(len(declarations)))
+        self._renames = Renames(declarations, policy or Policy())
         self._fails = fails
         self._max_calls = max_calls
         self._on_call = on_call
         self._verdicts: dict[tuple[frozenset[int], FrozenMap], list[bool]] = {}
+        self._evidence = Evidence(len(declarations))
         self._guilty: list[int] = []
-        self._cure = FrozenMap()
+        self._cure = _NO_RENAME
 
     def run(self, confirm: int) -> Diagnosis:
+        outcome: Outcome = "found"
         try:
-            self._confirm(confirm)
-            self._guilty = self._find_tools()
-            outcome: Outcome = "found"
-            remark = self._find_cure()
+            try:
+                remark = self._search_steady(confirm)
+            except _NotSteady:
+                self._guilty, self._cure = [], _NO_RENAME
+                remark = self._search_flaky()
         except _Stop as stop:
-            outcome, remark = stop.outcome, stop.remark
+            outcome, remark, self._guilty = stop.outcome, stop.remark, []
+        except _OutOfCalls:
+            outcome, remark = "out-of-calls", _MORE_CALLS
             if all(trial.failed for trial in self.trials):  # then anything would look guilty
                 self._guilty = []
-        policy = Policy(rename=self._cure)
-        guilty = [self._declarations[index] for index in self._guilty]
-        paths = (r.path for each in guilty for r in check(each, policy, structure=False).renames())
-        tools = tuple(each.name for each in guilty)
-        return Diagnosis(
-            outcome, tools, tuple(dict.fromkeys(paths)), self._cure, tuple(self.trials), remark
-        )
+        tools = tuple(self._names[tool] for tool in self._guilty)
+        paths = self._renames.paths(self._cure, self._guilty) if self._cure else ()
+        return Diagnosis(outcome, tools, paths, self._cure, tuple(self.trials), remark)
 
-    def _confirm(self, times: int) -> None:
-        failures = sum(self._trials("confirm", self._everything, times=times))
-        if failures == 0:
+    # A fault that shows every time
+
+    def _search_steady(self, confirm: int) -> str:
+        for times in range(1, 2 * confirm + 1):
+            verdicts = self._trials("confirm", self._everything, times=times)
+            if any(verdicts) and not all(verdicts):
+                raise _NotSteady
+            if any(verdicts) and times == confirm:
+                break
+        else:
             raise _Stop("not-reproduced", "every request passed")
-        if failures < times:
-            raise _Stop("intermittent", f"{failures} of {times} equal requests failed; {_FLAKY}")
-
-    def _find_tools(self) -> list[int]:
-        guilty = needed(self._everything, lambda tools: self._trials("narrow", tools)[0], most=2)
-        if guilty is None:
-            raise _Stop("intermittent", f"no tool or pair failed alone; {_FLAKY}")
-        if not self._holds_up(guilty):
-            raise _Stop("intermittent", f"the trials contradict each other; {_FLAKY}")
-        return guilty
+        guilty = smallest_subset(self._everything, lambda t: self._trials("narrow", t)[0], most=2)
+        if guilty is None or not self._holds_up(guilty):
+            raise _NotSteady
+        self._guilty = guilty
+        cure = self._find_cure(lambda rename: not self._trials("rename", guilty, rename)[0])
+        if not cure:
+            if all(trial.failed for trial in self.trials) and self._trials("control", [])[0]:
+                raise _Stop("not-reproduced", "it fails with no tools too")
+            if any(not all(v) for (_, rename), v in self._verdicts.items() if rename):
+                raise _NotSteady
+            return _NO_CURE
+        is_safe = self._renames.is_safe(cure, self._everything)
+        is_healthy = is_safe and not self._trials("check the fix", self._everything, cure)[0]
+        passes = 2 * _PASSES_TO_ACQUIT  # there may be a second culprit, or the cure was luck
+        if is_healthy:  # a cure that the lint does not explain gets the trials that are to spare
+            spare = _TRIALS_FOR_A_TOOL - (len(self.trials) - confirm)
+            passes = 1 if any(map(property_rule, cure)) else min(1 + spare, _PASSES_TO_ACQUIT)
+        if any(self._trials("check the fix", guilty, cure, passes)):
+            raise _NotSteady
+        self._cure = cure
+        if is_safe and not is_healthy:
+            return "with all the tools the turn still fails; apply this fix and bisect again"
+        return self._remark_on_cure()
 
     def _holds_up(self, guilty: list[int]) -> bool:
         """The set fails whenever it is sent, and without any one member it does not."""
@@ -95,96 +134,91 @@ class Search:
         passes = max(_PASSES_TO_ACQUIT, spare // 2)
         return not any(any(self._trials("check", [tool], times=passes)) for tool in guilty)
 
-    def _find_cure(self) -> str:
-        aliases = self._aliases()
-        suspicion = {name: _SUSPICION[property_rule(name)] for name in aliases}
-        names = sorted(aliases, key=suspicion.__getitem__)
-        likeliest = sum(
-            level == suspicion[names[0]] < _SUSPICION[None] for level in suspicion.values()
+    # A fault that shows only sometimes
+
+    def _search_flaky(self) -> str:
+        tool = self._weigh_tools()
+        self._guilty = [tool]
+        with_tool, without = self._evidence.tallies(tool)
+        rates = (
+            f"{with_tool[0]} of {sum(with_tool)} requests with it failed, and {without[0]} of "
+            f"{sum(without)} without"
         )
+        try:
+            self._cure = self._find_cure(lambda rename: self._weigh_cure(tool, rename))
+        except _OutOfCalls:
+            return f"{rates}; to look for a rename, raise max_calls"
+        return "; ".join(filter(None, [rates, self._remark_on_cure() if self._cure else _NO_CURE]))
 
-        def cures(names: list[str]) -> bool:
-            rename = {name: aliases[name] for name in names}
-            return not self._trials("rename", self._guilty, rename)[0]
+    def _weigh_tools(self) -> int:
+        guilt = self._evidence.guilt()
+        with contextlib.suppress(_OutOfCalls):
+            while max(guilt) < _SURE and 1 - sum(guilt) < _SURE:
+                self._send("weigh", self._evidence.next_subset(guilt), _NO_RENAME)
+                guilt = self._evidence.guilt()
+        suspect = guilt.index(max(guilt))
+        if guilt[suspect] >= _SURE_AT_THE_END:
+            return suspect
+        failures = f"{sum(t.failed for t in self.trials)} of {len(self.trials)} requests failed"
+        if sum(guilt) < 0.5:
+            raise _Stop("intermittent", f"{failures}, whichever tools they had")
+        likeliest = f"{self._names[suspect]} is the likeliest tool, at {guilt[suspect]:.0%}"
+        raise _Stop("intermittent", f"{failures}; {likeliest}; {_MORE_CALLS}")
 
-        renamed = needed(names, cures, most=len(names), first_cut=likeliest)
-        if renamed is None:
-            if all(trial.failed for trial in self.trials) and self._trials("control", [])[0]:
-                raise _Stop("not-reproduced", "it fails with no tools too")
-            return "no rename of a property cures it; look at its name, description and structure"
-        self._cure = FrozenMap({name: aliases[name] for name in renamed})
-        if not self._is_safe(self._cure, self._everything):
+    def _weigh_cure(self, tool: int, rename: FrozenMap) -> bool:
+        """Try a rename until the odds are clear either way."""
+        times = 1
+        while True:
+            verdicts = self._trials("rename", [tool], rename, times)
+            odds = self._evidence.odds_of_a_cure(tool, (sum(verdicts), verdicts.count(False)))
+            if not 1 / _ODDS_AGAINST < odds < _ODDS_FOR_A_CURE:
+                return odds > 1
+            times = len(verdicts) + 1
+
+    # Both
+
+    def _find_cure(self, cures: Callable[[FrozenMap], bool]) -> FrozenMap:
+        aliases, likeliest = self._renames.candidates(self._guilty)
+
+        def rename(names: list[str]) -> FrozenMap:
+            return FrozenMap({name: aliases[name] for name in names})
+
+        names = smallest_subset(
+            list(aliases), lambda some: cures(rename(some)), most=len(aliases), first_cut=likeliest
+        )
+        return rename(names or [])
+
+    def _remark_on_cure(self) -> str:
+        if not self._renames.is_safe(self._cure, self._everything):
             return "this rename is unsafe in another of the tools; `safetools lint` says where"
-        if self._trials("check the fix", self._everything, self._cure)[0]:
-            # Either there is a second culprit, or the cure was luck.
-            cure, self._cure = self._cure, FrozenMap()
-            if any(self._trials("check the fix", self._guilty, cure, times=2 * _PASSES_TO_ACQUIT)):
-                return f"a rename seemed to cure it, and then did not; {_FLAKY}"
-            self._cure = cure
-            return "with all the tools the turn still fails; apply this fix and bisect again"
-        left = {n for i in self._everything for n in self._names(i) if n not in self._cure}
-        if refused := sorted(filter(property_rule, left)):
+        if refused := self._renames.still_refused(self._cure):
             listed = ", ".join(refused[:5]) + (", ..." if len(refused) > 5 else "")
             return f"harmless here, but the guard refuses them unless renamed or allowed: {listed}"
         return ""
 
-    def _aliases(self) -> dict[str, str]:
-        """An alias for each name of the guilty tools that can be renamed, free in every tool."""
-        names = [self._names(index) for index in self._everything]
-        taken = {name for each in names for name in each}
-        aliases = {}
-        for name in dict.fromkeys(name for index in self._guilty for name in names[index]):
-            aliases[name] = property_alias(name, taken)
-            taken.add(aliases[name])
-        if self._is_safe(aliases, self._guilty):
-            return aliases
-        return {
-            name: alias
-            for name, alias in aliases.items()
-            if self._is_safe({name: alias}, self._guilty)
-        }
-
-    def _names(self, index: int) -> list[str]:
-        graphs = check(self._declarations[index], Policy(), structure=False).graphs.values()
-        return [name for graph in graphs for node in graph.objects for name in node.properties]
-
-    def _is_safe(self, rename: Mapping[str, str], tools: list[int]) -> bool:
-        policy = permissive(rename)
-        return not any(
-            check(self._declarations[i], policy, structure=False).findings for i in tools
-        )
-
     def _trials(
-        self,
-        purpose: str,
-        tools: list[int],
-        rename: Mapping[str, str] | None = None,
-        times: int = 1,
+        self, purpose: str, tools: list[int], rename: FrozenMap = _NO_RENAME, times: int = 1
     ) -> list[bool]:
         """At least `times` verdicts on this request, counting those from before."""
-        frozen = FrozenMap(rename or {})
-        verdicts = self._verdicts.setdefault((frozenset(tools), frozen), [])
+        verdicts = self._verdicts.setdefault((frozenset(tools), rename), [])
         while len(verdicts) < times:
-            if len(self.trials) >= self._max_calls:
-                raise _Stop("out-of-calls", "raise max_calls to let the search finish")
-            verdicts.append(self._fails(tools, frozen))
-            names = tuple(self._declarations[index].name for index in tools)
-            self.trials.append(Trial(purpose, names, frozen, verdicts[-1]))
-            if self._on_call:
-                self._on_call(self.trials[-1])
+            self._send(purpose, tools, rename)
         return verdicts
 
-
-def permissive(rename: Mapping[str, str]) -> Policy:
-    """Renames these names, and lets every other pass as it is."""
-    return Policy(rename=rename, ignore=RULE_NAMES - UNIGNORABLE)
+    def _send(self, purpose: str, tools: list[int], rename: FrozenMap) -> None:
+        if len(self.trials) >= self._max_calls:
+            raise _OutOfCalls
+        failed = self._fails(tools, rename)
+        self._verdicts.setdefault((frozenset(tools), rename), []).append(failed)
+        if not rename:
+            self._evidence.add(tools, failed)
+        self.trials.append(Trial(purpose, tuple(self._names[t] for t in tools), rename, failed))
+        if self._on_call:
+            self._on_call(self.trials[-1])
 
 
 def expected_calls(declarations: Sequence[Declaration], confirm: int) -> int:
     """At most, if one property of one tool fails every time."""
-    graphs = (check(each, Policy(), structure=False).graphs.values() for each in declarations)
-    sizes = (
-        sum(len(node.properties) for graph in each for node in graph.objects) for each in graphs
-    )
+    sizes = (len(check(each, Policy(), structure=False).property_names) for each in declarations)
     halvings = (len(declarations) - 1).bit_length() + max(sizes, default=0).bit_length()
-    return confirm + halvings + 5  # the checks of the tool and of the fix, and a wrong first guess
+    return confirm + halvings + 7  # the checks of the tool and of the fix, and a wrong first guess

@@ -2,8 +2,8 @@
 
 from typing import Unpack
 
-from safetools._check.one import check, kept
 from safetools._check.sets import check_set, too_many, unused_renames
+from safetools._check.tool import check, not_ignored
 from safetools._declarations.shapes import read_tools
 from safetools._errors import raise_errors
 from safetools._findings import Finding
@@ -32,7 +32,7 @@ def plan(declaration: object, *, policy: Policy | None = None, **options: Unpack
     policy = resolve(policy, options)
     tools = read_tools(declaration)
     if tools.findings:
-        raise_errors(kept(tools.findings, policy))
+        raise_errors(not_ignored(tools.findings, policy))
     if len(tools.declarations) != 1:
         raise ValueError(f"plan() takes one function declaration, not {len(tools.declarations)}")
     checked = check(tools.declarations[0], policy, structure=False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from safetools._check.one import Checked, check, kept
+from safetools._check.tool import CheckedTool, check, not_ignored
 from safetools._declarations.declaration import Origin, ToolSet, finding_at
 from safetools._findings import Finding, place
 from safetools._names import quoted
@@ -15,12 +15,15 @@ MAX_TOOLS = 512
 
 def check_set(
     tools: ToolSet, policy: Policy, *, structure: bool = True
-) -> tuple[list[Checked], list[Finding]]:
+) -> tuple[list[CheckedTool], list[Finding]]:
     """Check each tool, and that no two share a wire name."""
     checked = [
         check(declaration, policy, structure=structure) for declaration in tools.declarations
     ]
-    findings = [*kept(tools.findings, policy), *(f for each in checked for f in each.findings)]
+    findings = [
+        *not_ignored(tools.findings, policy),
+        *(f for each in checked for f in each.findings),
+    ]
     findings += duplicates(((each.plan, each.declaration.at("name")) for each in checked), policy)
     return checked, findings
 
@@ -42,7 +45,7 @@ def duplicates(tools: Iterable[tuple[Plan, Origin | None]], policy: Policy) -> l
         about = {"tool": name, "name": name, "message": message}
         hint = "remove or rename one of the two"
         findings.append(finding_at(origin, "duplicate-tool", "error", hint=hint, **about))
-    return kept(findings, policy)
+    return not_ignored(findings, policy)
 
 
 def too_many(count: int, policy: Policy) -> list[Finding]:
@@ -50,10 +53,10 @@ def too_many(count: int, policy: Policy) -> list[Finding]:
         return []
     message = f"there are {count} tools, and a request may have {MAX_TOOLS}"
     hint = "send a part of them with each request, for example with `toolbox.select`"
-    return kept([Finding("too-many-tools", "error", message=message, hint=hint)], policy)
+    return not_ignored([Finding("too-many-tools", "error", message=message, hint=hint)], policy)
 
 
-def unused_renames(checked: list[Checked], policy: Policy) -> list[Finding]:
+def unused_renames(checked: list[CheckedTool], policy: Policy) -> list[Finding]:
     if not policy.rename and not policy.rename_tools:
         return []
     objects = (node for each in checked for graph in each.graphs.values() for node in graph.objects)
@@ -72,4 +75,4 @@ def unused_renames(checked: list[Checked], policy: Policy) -> list[Finding]:
         if name not in used
         for message in [f"`{option}` has {quoted(name)}, and no {noun} has that name"]
     ]
-    return kept(findings, policy)
+    return not_ignored(findings, policy)

@@ -5,8 +5,8 @@ import sys
 
 import click
 
-from safetools._check.one import Checked
 from safetools._check.sets import check_set, too_many, unused_renames
+from safetools._check.tool import CheckedTool
 from safetools._cli import formats
 from safetools._cli.options import COULD_NOT_CHECK, CouldNotCheck, Policies, policy_options
 from safetools._cli.targets import tool_sets
@@ -36,7 +36,7 @@ def lint(
     0 with no errors, 1 with errors, and 2 if something could not be checked.
     """
     findings: list[Finding] = []
-    checked: dict[Policy, list[Checked]] = {}
+    checked: dict[Policy, list[CheckedTool]] = {}
     is_complete = True
     for target in dict.fromkeys(targets):
         try:

@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from safetools._check.one import Checked
 from safetools._check.sets import check_set
+from safetools._check.tool import CheckedTool
 from safetools._cli import formats
 from safetools._cli.options import Policies, policy_options
 from safetools._cli.targets import one_set
@@ -42,19 +42,18 @@ def plan(target: str, format_name: str, policies: Policies) -> None:
         widths = [max(len(row[column]) for row in rows) for column in (0, 1)]
         for tool, original, wire in rows:
             click.echo(f"{tool:{widths[0]}}  {original:{widths[1]}}  {wire}")
-    click.echo(
-        f"{sum(each.is_renamed for each in checked)} of {counted(len(checked), 'tool')} renamed."
-    )
+    renamed = sum(bool(each.wire_fields) for each in checked)
+    click.echo(f"{renamed} of {counted(len(checked), 'tool')} renamed.")
 
 
-def _rows(checked: Checked) -> Iterator[tuple[str, str, str]]:
+def _rows(checked: CheckedTool) -> Iterator[tuple[str, str, str]]:
     name = checked.plan.original_name
     if checked.plan.name != name:
         yield name, "(the tool's name)", checked.plan.name
     yield from dict.fromkeys((name, rename.path, rename.alias) for rename in checked.renames())
 
 
-def _wire_declaration(checked: Checked) -> dict[str, Any]:
+def _wire_declaration(checked: CheckedTool) -> dict[str, Any]:
     declaration = checked.declaration
     fields = {**declaration.fields, **{key: graph.schema for key, graph in checked.graphs.items()}}
     return gemini_fields(dataclasses.replace(declaration, name=checked.plan.name, fields=fields))

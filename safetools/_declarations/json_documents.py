@@ -4,10 +4,10 @@ import bisect
 import json
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any, NoReturn
 
 from safetools._declarations.documents import Document, Unreadable, repeated_key, utf8
+from safetools._locks import lazy
 from safetools._schema.node import Step
 
 _NEWLINE = re.compile("\r\n?|\n")
@@ -126,6 +126,6 @@ class _Text:
         line = bisect.bisect_right(self._line_starts, offset) - 1
         return self._first_line + line, offset - self._line_starts[line] + 1
 
-    @cached_property
+    @lazy
     def _line_starts(self) -> list[int]:
         return [0, *(newline.end() for newline in _NEWLINE.finditer(self._text))]

@@ -7,6 +7,7 @@ from typing import Any
 from safetools._errors import TranslationError
 from safetools._names import printable
 from safetools._rename.translate import Translator
+from safetools._schema.patterns import Matcher
 
 UNCHANGED = Translator(None, set())
 
@@ -35,9 +36,13 @@ class Plan:
         """A copy of `args` in original names. Raises `TranslationError` if a key is there twice."""
         return self._translate(args, to_wire=False)
 
-    def _translate(self, args: Mapping[str, Any], *, to_wire: bool) -> dict[str, Any]:
+    def _translate(
+        self, args: Mapping[str, Any], *, to_wire: bool, matcher: Matcher | None = None
+    ) -> dict[str, Any]:
         try:
-            translated: dict[str, Any] = self._translator.value(args, to_wire=to_wire)
+            translated: dict[str, Any] = self._translator.value(
+                args, to_wire=to_wire, matcher=matcher
+            )
         except TranslationError as error:
             raise TranslationError(f"{printable(self.original_name)}: {error}") from None
         return translated

@@ -42,12 +42,13 @@ def rewrite(graph: Graph, policy: Policy) -> Rewrite:
 
     problems = Safety(graph, renaming, matcher).problems(found, exact=exact is not None)
     pointers = _renamed_pointers(graph, renamed, problems) if graph.references else []
-    if not problems:
-        for holder, field, text in pointers:
-            holder[field] = text
-        for node in renamed:
-            _keep_names_readable(node, changes)
-            rename_mentions(node)
+    if problems:
+        return Rewrite(None, problems)
+    for holder, field, text in pointers:
+        holder[field] = text
+    for node in renamed:
+        _keep_names_readable(node, changes)
+        rename_mentions(node)
     return Rewrite(Translator(graph.root, renaming), problems)
 
 

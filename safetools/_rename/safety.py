@@ -1,9 +1,9 @@
 """Finds the renames that would change what a schema means."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING
 
+from safetools._locks import lazy
 from safetools._names import quoted
 from safetools._rename.assign import aliases_at
 from safetools._schema.graph import Graph
@@ -86,7 +86,7 @@ class Safety:
             return "has a pattern that cannot be compiled, or takes too long to match"
         return None if before == after else "accepts only one of the two"
 
-    @cached_property
+    @lazy
     def _validator(self) -> "Validator":
         from safetools._schema.validation import Validator  # `jsonschema` is slow to import
 

@@ -1,10 +1,10 @@
 """Translates arguments by following the schema."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from safetools._errors import TranslationError
+from safetools._locks import lazy
 from safetools._names import printable, quoted
 from safetools._rename.assign import aliases_at
 from safetools._schema.node import Node, Step
@@ -35,6 +35,15 @@ class _Place:
             )
         return key, key
 
+    def free_alias(self, key: str, siblings: Container[str]) -> str:
+        """The alias of `key`, or `key` itself if a sibling that stays has that name."""
+        alias = other = self.aliases.get(key, key)
+        while other != key and other in siblings:  # `rename` can make a chain, or a ring
+            if other not in self.aliases:
+                return key
+            other = self.aliases[other]
+        return alias
+
 
 class Translator:
     """`renaming` are the nodes whose values may hold a renamed key. Safe across threads."""
@@ -44,17 +53,24 @@ class Translator:
         self._renaming = renaming
         self._places: dict[frozenset[Node], _Place] = {}
 
-    @cached_property
+    @lazy
     def _root(self) -> _Place | None:
         return self._place(self._seeds)
 
-    def value(self, value: Any, *, to_wire: bool) -> Any:
-        """A copy of `value` with its keys translated."""
-        return self._copy(value, self._root, to_wire, [], Matcher())
+    def value(
+        self, value: Any, *, to_wire: bool, lenient: bool = False, matcher: Matcher | None = None
+    ) -> Any:
+        """A copy of `value` with its keys translated.
 
-    def path(self, steps: Sequence[Step], *, to_wire: bool) -> list[Step]:
+        If `lenient`, a key that has no wire form stays as it is, where it would raise.
+        """
+        return self._copy(value, self._root, to_wire, lenient, [], matcher or Matcher())
+
+    def path(
+        self, steps: Sequence[Step], *, to_wire: bool, matcher: Matcher | None = None
+    ) -> list[Step]:
         """The place in the translated value that `steps` lead to in the given one."""
-        place, matcher = self._root, Matcher()
+        place, matcher = self._root, matcher or Matcher()
         translated = list(steps)
         for index, step in enumerate(steps):
             if place is None:
@@ -78,7 +94,13 @@ class Translator:
         return place
 
     def _copy(
-        self, value: Any, place: _Place | None, to_wire: bool, path: list[Step], matcher: Matcher
+        self,
+        value: Any,
+        place: _Place | None,
+        to_wire: bool,
+        lenient: bool,
+        path: list[Step],
+        matcher: Matcher,
     ) -> Any:
         is_object = isinstance(value, (dict, Mapping))  # the first test is much the quicker
         if not is_object and not isinstance(value, (list, tuple)):
@@ -90,7 +112,9 @@ class Translator:
         for key, member in entries:
             original = name = key
             is_named = place is not None and is_object and isinstance(key, str)
-            if place and is_named:
+            if place and is_named and lenient:
+                name = place.free_alias(key, value)
+            elif place and is_named:
                 original, name = place.names(key, to_wire=to_wire, path=path)
                 if name in copied:
                     raise written_twice([*path, name], place.aliases[name])
@@ -101,7 +125,7 @@ class Translator:
                 elif place and not is_object:
                     inner = self._place(place.position.item(key))
                 path.append(original)
-                member = self._copy(member, inner, to_wire, path, matcher)
+                member = self._copy(member, inner, to_wire, lenient, path, matcher)
                 path.pop()
             copied[name] = member
         if is_object:

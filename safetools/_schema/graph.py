@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from typing import Any
 
+from safetools._locks import lazy
 from safetools._schema.node import Node, reachable
 from safetools._schema.references import Reference, link
 from safetools._schema.snapshot import snapshot
@@ -47,7 +47,7 @@ class Graph:
         """Where the node's value stands in a call's arguments, such as `relations[].from`."""
         return self._paths.get(node, "")
 
-    @cached_property
+    @lazy
     def _paths(self) -> dict[Node, str]:
         paths: dict[Node, str] = {}
         for start in self.nodes:  # the root, then whatever nothing leads to

@@ -1,9 +1,10 @@
 """The keywords that hold subschemas or names: drafts 4 to 2020-12, OpenAPI 3.0, typed Schema."""
 
 import enum
-import re
 from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
+
+from safetools._names import snake_case
 
 V = TypeVar("V")
 
@@ -37,8 +38,7 @@ class Keyword(NamedTuple):
 
 def _spellings(name: str) -> set[str]:
     """The SDK writes keywords in snake case, and `$defs` and `$ref` without the dollar."""
-    snake = re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), name)
-    return {name, snake.removeprefix("$")}
+    return {name, snake_case(name).removeprefix("$")}
 
 
 def _spelt(rows: Iterable[tuple[str, V]]) -> dict[str, V]:

@@ -7,8 +7,8 @@ what lets the branches of one object agree on its keys.
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property
 
+from safetools._locks import lazy
 from safetools._schema.node import Node, reachable
 from safetools._schema.patterns import Matcher
 
@@ -33,7 +33,7 @@ class Position:
                 self.arrays.append(node)
                 self.width = max(self.width, len(node.prefix))
 
-    @cached_property
+    @lazy
     def declared(self) -> Mapping[str, list[Node]]:
         """Each key that some node names, and all its subschemas."""
         declared = defaultdict(list)

@@ -4,7 +4,7 @@ JSON Schema allows them, but a model's mangled optional key, such as `from1_`, w
 without a sound. So where an object lists properties and says nothing of others, they are wrong.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from safetools._schema.node import Node, Step, reachable
@@ -15,9 +15,10 @@ _TESTS = ("if", "not")  # these ask about a value, and do not describe it
 _SAYS_NOTHING = frozenset({"description", "title", "default", "$ref", "nullable"})
 
 
-def undeclared_keys(root: Node, value: Any) -> Iterator[tuple[tuple[Step, ...], list[str]]]:
+def undeclared_keys(
+    root: Node, value: Any, matcher: Matcher
+) -> Iterator[tuple[tuple[Step, ...], Mapping[str, list[Node]]]]:
     """The path of each such key, and the keys that are declared beside it."""
-    matcher = Matcher()
     pending: list[tuple[Any, tuple[Step, ...], list[Node], list[Node]]] = [
         (value, (), [root], [root])
     ]
@@ -33,7 +34,7 @@ def undeclared_keys(root: Node, value: Any) -> Iterator[tuple[tuple[Step, ...], 
         known = _declared(position) if _is_closed(describing, describing_seeds) else None
         for key, member in inner.items():
             if known is not None and key not in known:
-                yield (*path, key), list(describing.declared)
+                yield (*path, key), describing.declared
             else:
                 below = position.member(key, matcher), describing.member(key, matcher)
                 pending.append((member, (*path, key), *below))

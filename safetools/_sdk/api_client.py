@@ -8,10 +8,10 @@ from typing import Any
 import wrapt
 
 from safetools._errors import UnsupportedSDKError
+from safetools._guard.guard import Guard
 from safetools._sdk import rest
 from safetools._sdk.http_client import GuardedAsyncHttpClient, GuardedHttpClient, bare
 from safetools._sdk.websocket import guarded_connect_options
-from safetools._wire.guard import Guard
 
 
 def _run_on_the_proxy(name: str) -> Any:

@@ -6,8 +6,8 @@ from typing import Any, Self
 from google.genai import client as sdk
 from google.genai import models
 
+from safetools._guard.guard import Guard
 from safetools._sdk.api_client import GuardedApiClient
-from safetools._wire.guard import Guard
 
 
 def _after_check(name: str, base: type) -> Any:
@@ -71,10 +71,10 @@ def guard_of(client: sdk.Client | sdk.AsyncClient) -> Guard | None:
     return api_client._self_guard if type(api_client) is GuardedApiClient else None
 
 
-def models_of(client: sdk.Client, guard: Guard | None) -> models.Models:
+def models_of(client: sdk.Client, guard: Guard) -> models.Models:
     """`client.models` past the client's own guard, if it has one, and behind `guard`."""
     api_client: Any = client._api_client
     if type(api_client) is GuardedApiClient:
         api_client = api_client.__wrapped__
-    guarded: Any = GuardedApiClient(api_client, guard) if guard else api_client
+    guarded: Any = GuardedApiClient(api_client, guard)
     return models.Models(guarded)

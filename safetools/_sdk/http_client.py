@@ -9,10 +9,8 @@ from typing import Any
 
 import wrapt
 
-from safetools._wire.events import Events
+from safetools._guard.guard import Guard
 from safetools._wire.exchange import Exchange
-from safetools._wire.guard import Guard
-from safetools._wire.interactions import InteractionExchange
 from safetools._wire.routes import begin
 from safetools._wire.sse import EventStream
 
@@ -56,14 +54,13 @@ class _Guarded(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
 class GuardedHttpClient(_Guarded):
     def send(self, request: Any, **kwargs: Any) -> Any:
         exchange, request = self._begin(request)
-        response = self.__wrapped__.send(request, **kwargs)
-        if not _needs_translation(exchange, response):
-            return response
-        if _is_event_stream(response):
-            return _with_translated_events(exchange, response)
-        with contextlib.closing(response):
-            response.read()
-        return _with_translated_body(exchange, response)
+        for _ in exchange.attempts():
+            response = self.__wrapped__.send(request, **kwargs)
+            if _is_read_whole(exchange, response):
+                with contextlib.closing(response):
+                    response.read()
+            response = _restored(exchange, response)
+        return response
 
     def close(self) -> None:  # the SDK checks for it on the class
         self.__wrapped__.close()
@@ -72,14 +69,13 @@ class GuardedHttpClient(_Guarded):
 class GuardedAsyncHttpClient(_Guarded):
     async def send(self, request: Any, **kwargs: Any) -> Any:
         exchange, request = self._begin(request)
-        response = await self.__wrapped__.send(request, **kwargs)
-        if not _needs_translation(exchange, response):
-            return response
-        if _is_event_stream(response):
-            return _with_translated_events(exchange, response)
-        async with contextlib.aclosing(response):
-            await response.aread()
-        return _with_translated_body(exchange, response)
+        for _ in exchange.attempts():
+            response = await self.__wrapped__.send(request, **kwargs)
+            if _is_read_whole(exchange, response):
+                async with contextlib.aclosing(response):
+                    await response.aread()
+            response = _restored(exchange, response)
+        return response
 
     async def aclose(self) -> None:
         await self.__wrapped__.aclose()
@@ -104,27 +100,38 @@ def _fresh(headers: Any) -> Any:
     return headers
 
 
-def _needs_translation(exchange: Exchange, response: Any) -> bool:
-    return (
-        isinstance(exchange, InteractionExchange)
-        and exchange.guard.can_rename
-        and response.is_success
-    )
-
-
 def _is_event_stream(response: Any) -> bool:
     return "text/event-stream" in response.headers.get("content-type", "").lower()
 
 
-def _with_translated_body(exchange: Exchange, response: Any) -> Any:
+def _is_read_whole(exchange: Exchange, response: Any) -> bool:
+    is_whole = response.is_success and not _is_event_stream(response)
+    return exchange.reads_answers and (is_whole or response.status_code == 400)
+
+
+def _restored(exchange: Exchange, response: Any) -> Any:
+    if exchange.reads_answers and response.status_code == 400:
+        _raise_with_notes(response, list(exchange.notes(response.text)))
+    if not (exchange.reads_answers and response.is_success):
+        return response
+    if _is_event_stream(response):
+        stream = _stream_class(response.__class__)(response, EventStream(exchange))
+        return _like(response, stream=stream)
     text = response.text
     restored = exchange.restore(text)
     return response if restored is text else _like(response, content=restored.encode())
 
 
-def _with_translated_events(exchange: Any, response: Any) -> Any:
-    stream = _stream_class(response.__class__)(response, EventStream(Events(exchange)))
-    return _like(response, stream=stream)
+def _raise_with_notes(response: Any, notes: list[str]) -> None:
+    """Raise the error that the SDK would make of this response later, out of the guard's reach."""
+    if notes:
+        from google.genai._gaos.errors import GenAiDefaultError
+        from google.genai._gaos.lib.compat_errors import wrap_sdk_error
+
+        error = wrap_sdk_error(GenAiDefaultError("API error occurred", response, response.text))
+        for note in notes:
+            error.add_note(note)
+        raise error
 
 
 def _like(response: Any, **body: Any) -> Any:

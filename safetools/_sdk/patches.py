@@ -13,10 +13,10 @@ import wrapt
 from google.genai._api_client import BaseApiClient
 from google.genai._replay_api_client import ReplayApiClient
 
+from safetools._guard.guard import Guard
 from safetools._sdk import rest
 from safetools._sdk.http_client import GuardedAsyncHttpClient, GuardedHttpClient, bare
 from safetools._sdk.websocket import guarded_connect_options
-from safetools._wire.guard import Guard
 
 _stand_in: ContextVar[Guard] = ContextVar("safetools.stand_in")
 

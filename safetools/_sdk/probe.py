@@ -17,11 +17,11 @@ from google.genai import version
 from google.genai.client import Client, DebugConfig
 
 from safetools._errors import SchemaNameError, UnsupportedSDKError
+from safetools._guard.guard import Guard
 from safetools._policy import Policy
 from safetools._sdk.api_client import GuardedApiClient
 from safetools._sdk.base import WiredClient
 from safetools._sdk.patches import Patches, is_the_sdks_own, standing_in
-from safetools._wire.guard import Guard
 
 _KNOWN_TO_WORK = "google-genai 2.34 and 3.12"
 _REQUEST_METHODS = ("request", "request_streamed", "async_request", "async_request_streamed")

@@ -7,13 +7,14 @@ also below the merge of `extra_body`, and above the SDK's retries.
 
 import contextlib
 import functools
-from collections.abc import AsyncIterator, Callable, Generator
+from collections.abc import AsyncIterator, Callable, Generator, Iterator
 from typing import Any
 
 from google.genai._api_client import HttpRequest, HttpResponse
+from google.genai.errors import APIError
 
+from safetools._guard.guard import Guard
 from safetools._wire.exchange import Exchange
-from safetools._wire.guard import Guard
 from safetools._wire.routes import begin
 
 Transmit = Callable[..., Any]
@@ -40,7 +41,7 @@ def send(
     exchange, request = _begin(guard, http_request)
     transmit = functools.partial(transmit, request, http_options, stream=stream)
     for _ in exchange.attempts():
-        with exchange:
+        with _explaining(exchange):
             response = transmit()
         if stream:
             return _Stream(exchange, response, transmit) if exchange.reads_answers else response
@@ -58,12 +59,22 @@ async def send_async(
     exchange, request = _begin(guard, http_request)
     transmit = functools.partial(transmit, request, http_options, stream=stream)
     for _ in exchange.attempts():
-        with exchange:
+        with _explaining(exchange):
             response = await transmit()
         if stream:
             return _Stream(exchange, response, transmit) if exchange.reads_answers else response
         _restore(exchange, response)
     return response
+
+
+@contextlib.contextmanager
+def _explaining(exchange: Exchange) -> Iterator[None]:
+    try:
+        yield
+    except APIError as error:
+        for note in exchange.notes(str(error)) if error.code == 400 else ():
+            error.add_note(note)
+        raise
 
 
 def _begin(guard: Guard, request: HttpRequest) -> tuple[Exchange, HttpRequest]:
@@ -76,7 +87,7 @@ def _begin(guard: Guard, request: HttpRequest) -> tuple[Exchange, HttpRequest]:
 
 
 def _restore(exchange: Exchange, response: HttpResponse) -> None:
-    if isinstance(response.response_stream, list):
+    if exchange.reads_answers and isinstance(response.response_stream, list):
         response.response_stream = [exchange.restore(text) for text in response.response_stream]
 
 
@@ -91,16 +102,17 @@ class _Stream(HttpResponse):
 
     def segments(self) -> Generator[Any, None, None]:
         for is_retry in self._exchange.attempts():
-            with self._exchange:
+            with _explaining(self._exchange):
                 if is_retry:
                     self._go_on_with(self._transmit())
                 with contextlib.closing(self._response.segments()) as chunks:
                     for chunk in chunks:
                         yield from self._exchange.restore_chunk(chunk)
+                yield from self._exchange.end_of_stream()
 
     async def async_segments(self) -> AsyncIterator[Any]:
         for is_retry in self._exchange.attempts():
-            with self._exchange:
+            with _explaining(self._exchange):
                 if is_retry:
                     self._go_on_with(await self._transmit())
                 chunks: Any = self._response.async_segments()
@@ -108,6 +120,8 @@ class _Stream(HttpResponse):
                     async for chunk in chunks:
                         for restored in self._exchange.restore_chunk(chunk):
                             yield restored
+                for restored in self._exchange.end_of_stream():
+                    yield restored
 
     def _go_on_with(self, response: HttpResponse) -> None:
         self._response, self.headers = response, response.headers

@@ -4,8 +4,8 @@ from typing import Any
 
 from websockets.asyncio.client import ClientConnection
 
-from safetools._wire.guard import Guard
-from safetools._wire.sockets import Conversation
+from safetools._guard.guard import Guard
+from safetools._wire.live import Conversation
 
 
 class _GuardedFactory:

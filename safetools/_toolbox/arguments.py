@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from safetools._errors import TranslationError
+from safetools._fields import keys_in
 from safetools._names import quoted
 from safetools._rename.plan import Plan
 from safetools._rename.translate import dotted
 from safetools._schema.graph import Graph
 from safetools._schema.node import Step
+from safetools._schema.patterns import Matcher
 from safetools._schema.undeclared import undeclared_keys
-from safetools._wire.guard import keys_in
 
 _MOST_FAULTS = 10
 _LONGEST_FAULT = 400
@@ -33,7 +34,7 @@ def faults_in(args: dict[str, Any], plan: Plan, wire_graph: Graph | None) -> lis
     except RecursionError:
         return [((), "the arguments are nested too deeply to be checked")]
     faults: list[Fault] = [(error.absolute_path, error.message) for error in errors]
-    for (*path, key), declared in undeclared_keys(wire_graph.root, wire_args):
+    for (*path, key), declared in undeclared_keys(wire_graph.root, wire_args, Matcher()):
         faults.append(
             (path, f"{quoted(key)} is not a declared property{closest(str(key), declared)}")
         )

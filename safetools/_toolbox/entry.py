@@ -3,29 +3,30 @@
 import pickle
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import pydantic
 from google.genai import types
 
 from safetools._check.sets import check_set
+from safetools._check.tool import CheckedTool
 from safetools._declarations.declaration import Origin, ToolSet, finding_at
 from safetools._declarations.sdk_form import builtin_tool, function_declaration
 from safetools._errors import raise_errors
 from safetools._findings import Finding
+from safetools._guard.known import log_renames
+from safetools._locks import lazy
 from safetools._policy import Policy
 from safetools._schema.graph import Graph
 from safetools._schema.snapshot import LimitError
 from safetools._toolbox.handlers import Handler, callable_handler
-from safetools._wire.plans import KnownTool, known_tool
 
 
 @dataclass(frozen=True)
 class Entry:
     """A function declaration, or a built-in tool, which has no `known`."""
 
-    known: KnownTool | None
+    known: CheckedTool | None
     source: Hashable  # a file's path, an MCP session, or `None`
     origin: Origin | None
     handler: Handler | None  # that of a callable or an MCP tool
@@ -36,7 +37,7 @@ class Entry:
         deep copy is made."""
         return pickle.loads(self._pickled)
 
-    @cached_property
+    @lazy
     def wire_graph(self) -> Graph | None:
         declaration = self.known.declaration if self.known else None
         if self.known is None or declaration is None or not declaration.schema_keys:
@@ -63,8 +64,9 @@ def entries_for(
             callable_handler(declaration.function) if declaration.function else handlers.get(name)
         )
         pickled = _pickled(function_declaration, declaration, findings, origin, name)
+        log_renames(each)
         entries.append(
-            Entry(known_tool(each), source(origin), declaration.at("name"), handler, pickled)
+            Entry(each.detached(), source(origin), declaration.at("name"), handler, pickled)
         )
     for fields, origin in tools.builtins:
         pickled = _pickled(builtin_tool, fields, findings, origin, "")

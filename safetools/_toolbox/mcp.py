@@ -6,8 +6,8 @@ import json
 from typing import Any
 
 from safetools._errors import ToolError
+from safetools._fields import Json, get
 from safetools._toolbox.handlers import Arguments, Handler
-from safetools._wire.fields import Json, get
 
 
 def _fields(model: Any) -> Json:

@@ -13,13 +13,13 @@ from safetools._declarations.declaration import Origin, ToolSet
 from safetools._declarations.files import read_path
 from safetools._declarations.shapes import read_tools
 from safetools._errors import UnknownToolError, raise_errors
-from safetools._log import first_time, logger
+from safetools._guard.known import KnownTools
+from safetools._log import first_time, log
 from safetools._policy import Options, Policy, resolve, unknown
 from safetools._toolbox import mcp
 from safetools._toolbox.entry import Entry, entries_for
 from safetools._toolbox.handlers import Handler, dict_handler
 from safetools._toolbox.turn import OnError, Turn
-from safetools._wire.plans import Plans
 
 H = TypeVar("H", bound=Callable[[Any], Any])
 # The SDK asks for a list of a union, which a type checker will not take `list[types.Tool]` for.
@@ -32,7 +32,7 @@ class _Contents:
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
         self.entries = list(entries)
         self.functions = {e.known.plan.original_name: e for e in self.entries if e.known}
-        self.plans = Plans(entry.known for entry in self.entries if entry.known)
+        self.known = KnownTools(entry.known for entry in self.entries if entry.known)
 
     def named(self, name: str) -> Entry:
         if not isinstance(name, str):
@@ -129,8 +129,8 @@ class Toolbox:
             functions, handlers = self._contents.functions, self._handlers
         return Turn(calls, functions, handlers)
 
-    def _plans(self) -> Plans:
-        return self._contents.plans
+    def _known(self) -> KnownTools:
+        return self._contents.known
 
     def _put(
         self,
@@ -150,7 +150,7 @@ class Toolbox:
                 about = {
                     key: getattr(finding, key) for key in ("rule", "tool", "path", "file", "line")
                 }
-                logger().warning("safetools.finding", **about, help=finding.hint)
+                log("warning", "safetools.finding", **about, help=finding.hint)
 
     def _hand_out(self, entries: Sequence[Entry]) -> list[types.Tool]:
         functions = [entry for entry in entries if entry.known]

@@ -12,11 +12,11 @@ import pydantic
 from google.genai import types
 
 from safetools._errors import SafetoolsError, ToolError
+from safetools._fields import keys_in
 from safetools._names import quoted
 from safetools._toolbox.arguments import Fault, faults_in, unknown_tool, wrong_arguments
 from safetools._toolbox.entry import Entry
 from safetools._toolbox.handlers import Handler, WrongArguments
-from safetools._wire.guard import keys_in
 
 OnError = Callable[[Exception], str]
 

@@ -1,1 +1,1 @@
-"""Plain JSON in, plain JSON out: where each API keeps declarations and calls. No I/O."""
+"""Where each API keeps declarations and calls. JSON in, JSON out, and no I/O."""

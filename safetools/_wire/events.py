@@ -5,107 +5,133 @@ until its step stops, and go on as one. Nothing else is ever held back.
 """
 
 import json
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from safetools._errors import TranslationError
+from safetools._fields import Json, edit, get
+from safetools._guard.history import Call
+from safetools._guard.memory import token_key
 from safetools._names import quoted
-from safetools._wire.fields import Json, edit, get
-from safetools._wire.interactions import InteractionExchange
-from safetools._wire.memory import token_key
+from safetools._wire.steps import Steps
+
+_BYTES_PER_EVENT = 700
 
 
-class _HeldCall(NamedTuple):
+@dataclass
+class _OpenCall:
+    """A call whose step has not stopped."""
+
     name: str | None  # `None` if the stream was resumed after the step began
-    events: list[Json]
+    call_id: str | None
+    is_held: bool
+    pieces: list[Json] = field(default_factory=list)
 
 
 class Events:
-    def __init__(self, exchange: InteractionExchange) -> None:
-        self._exchange = exchange
-        self._scope = exchange.scope
-        self._names = exchange.guard.memory.streamed_calls
-        self._held: dict[str, _HeldCall | None] = {}  # by step; `None` for one that passes
-        if token := exchange.body.get("continuation_token"):
-            carried = json.loads(exchange.guard.memory.held_text.get(token_key(token)) or "{}")
-            self._held = {index: held and _HeldCall(*held) for index, held in carried.items()}
+    """Translates one stream, which may go on from a continuation token or from an event's id."""
+
+    def __init__(self, steps: Steps, token: object = None, last_event_id: object = None) -> None:
+        self._steps = steps
+        self._memory = steps.scope.guard.memory.streams
+        self._new_bytes = 0
+        self._other_steps: set[str] = set()
+        key = token_key(token) if token else (steps.interaction_id, "after", last_event_id)
+        self._calls: dict[str, _OpenCall] = {
+            index: replace(call, pieces=call.pieces[:count])
+            for index, call, count in self._memory.get(key) or ()
+        }
 
     def feed(self, event: Json) -> list[Json]:
         """The events to hand on in place of this one."""
         try:
-            return self._feed(event, str(event.get("index")))
+            events = self._feed(event, str(event.get("index")))
         except TranslationError as error:
             error.response = error.response or event
             raise
+        # The caller may resume from any event that it sees, and the server will not repeat the
+        # text that came before that.
+        if events and self._calls and event.get("event_id") is not None:
+            self._keep((self._steps.interaction_id, "after", event["event_id"]))
+        return events
 
     def finish(self) -> list[Json]:
-        return [event for index in list(self._held) for event in self._release(index)]
+        return [event for index in list(self._calls) for event in self._close(index)]
+
+    def _keep(self, key: Any) -> None:
+        calls = [(index, call, len(call.pieces)) for index, call in self._calls.items()]
+        self._memory.put(key, calls, self._new_bytes)  # the pieces are shared, so each counts once
+        self._new_bytes = 0
 
     def _feed(self, event: Json, index: str) -> list[Json]:
-        exchange = self._exchange
+        steps = self._steps
         released = []
         state = event.get("interaction") or event
         if token := get(state, "continuation_token"):  # another request may go on from here
-            text = json.dumps(self._held)
-            exchange.guard.memory.held_text.put(token_key(token), text, len(text))
+            self._keep(token_key(token))
         match event.get("event_type"):
             case "step.start":
-                released = self._release(index)
+                released = self._close(index)
                 self._start(index, event.get("step"))
             case "step.delta" if get(event, "delta", "type") == "arguments_delta":
-                if index not in self._held:
-                    self._hold(index, self._names.get((exchange.interaction_id, index)))
-                if held := self._held[index]:
-                    held.events.append(event)
-                    return []
+                if index in self._other_steps and index not in self._calls:
+                    return [event]
+                call = self._calls.get(index) or self._open(index, None, None)
+                call.pieces.append(event)
+                self._new_bytes += _BYTES_PER_EVENT + len(str(event["delta"].get("arguments")))
+                return [] if call.is_held else [event]
             case "step.stop":
-                released = self._release(index)
+                released = self._close(index)
             case "interaction.completed" if get(state, "status") == "requires_continuation":
-                self._held.clear()
+                self._calls.clear()
             case "interaction.completed":
                 released = self.finish()
             case "error":  # the caller is about to learn why the calls were not completed
-                self._held.clear()
+                self._keep((steps.interaction_id, "after", event.get("event_id", "")))
+                self._calls.clear()
             case "function_call" | "function_result":
-                return [exchange.step(event, to_wire=False)]
+                return [steps.from_wire(event)]
         for name in ("step", "delta"):
-            event = edit(event, (name,), lambda step: exchange.step(step, to_wire=False))
-        return [*released, edit(event, ("interaction",), exchange.interaction)]
+            event = edit(event, (name,), steps.from_wire)
+        return [*released, edit(event, ("interaction",), steps.interaction_from_wire)]
 
     def _start(self, index: str, step: object) -> None:
-        name = get(step, "name")
-        if get(step, "type") != "function_call" or not isinstance(name, str):
-            self._held[index] = None
-            return
-        if interaction_id := self._exchange.interaction_id:
-            self._names.put((interaction_id, index), name, len(interaction_id) + len(name))
-        self._hold(index, name)
+        if get(step, "type") == "function_call" and isinstance(get(step, "name"), str):
+            self._open(index, get(step, "name"), get(step, "id"))
+        else:  # a tool that the server runs has streamed arguments too
+            self._other_steps.add(index)
 
-    def _hold(self, index: str, name: str | None) -> None:
-        self._held[index] = _HeldCall(name, []) if self._scope.may_be_renamed(name) else None
+    def _open(self, index: str, name: str | None, call_id: str | None) -> _OpenCall:
+        self._steps.turn.has_call = True
+        self._calls[index] = _OpenCall(name, call_id, self._steps.scope.may_be_renamed(name))
+        return self._calls[index]
 
-    def _release(self, index: str) -> list[Json]:
-        held = self._held.pop(index, None)
-        if held is None:
+    def _close(self, index: str) -> list[Json]:
+        call = self._calls.pop(index, None)
+        if call is None:
             return []
-        text = "".join(event["delta"].get("arguments") or "" for event in held.events)
-        if not text.strip():
-            return held.events
+        text = "".join(str(event["delta"].get("arguments") or "") for event in call.pieces)
         try:
-            translated = self._translate(held.name, text)
+            translated = self._translate(call, text) if text.strip() else None
         except TranslationError as error:
-            error.response = held.events
-            raise
-        last = held.events[-1]  # a stream that is resumed from its id repeats none of the text
+            error.response = call.pieces
+            if call.is_held:
+                raise
+        if not call.is_held:
+            return []
+        if translated is None:
+            return call.pieces
+        last = call.pieces[-1]  # a stream that is resumed from its id repeats none of the text
         return [{**last, "delta": {**last["delta"], "arguments": translated}}]
 
-    def _translate(self, name: str | None, text: str) -> str:
+    def _translate(self, call: _OpenCall, text: str) -> str:
         try:
-            call = {"name": name, "arguments": json.loads(text)}
+            written = Call(call.name, json.loads(text))
         except (ValueError, RecursionError):
-            message = f"the streamed arguments of {quoted(name or 'a tool')} are not whole JSON"
-            raise TranslationError(f"{message}, so their keys cannot be translated") from None
-        tool = self._scope.tool(name, to_wire=False)
-        translated = self._scope.call(call, "arguments", tool, to_wire=False)
-        return (
-            text if translated is call else json.dumps(translated["arguments"], ensure_ascii=False)
-        )
+            name = quoted(call.name or "a tool")
+            raise TranslationError(
+                f"the streamed arguments of {name} are not whole JSON, so their keys cannot be "
+                "translated"
+            ) from None
+        given = self._steps.call(written, call.call_id)
+        return text if given is written else json.dumps(given.args, ensure_ascii=False)

@@ -1,118 +1,136 @@
-"""The exchanges of generate, its stream, token counts, caches and inline batches."""
+"""The exchanges of generate, its stream, token counts and caches."""
 
-import json
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from safetools._errors import MalformedCallError
-from safetools._wire.collapse import MALFORMED, is_collapsed, report
-from safetools._wire.contents import Candidates, plan_request
+from safetools._collapse.attempts import Attempts
+from safetools._collapse.report import Sent
+from safetools._collapse.turn import MALFORMED_CALL
+from safetools._errors import TranslationError
+from safetools._fields import Json, edit, get, without
+from safetools._guard.guard import Guard
+from safetools._wire.candidates import Candidates
 from safetools._wire.exchange import Exchange
-from safetools._wire.fields import Json, each, edit, get, replace
-from safetools._wire.guard import Guard, Scope
-from safetools._wire.memory import token_key
-from safetools._wire.plans import UNSEEN, Plans
-from safetools._wire.rejection import add_notes
-from safetools._wire.strays import check_strays
+from safetools._wire.rejection import notes_on_declarations
+from safetools._wire.request import request_to_wire
 
 
-class GenerateExchange(Exchange):
-    def __init__(self, guard: Guard, body: Json, model: str) -> None:
-        self.body, self._scope = plan_request(guard, body)
-        self._model = model
-        self._guard = guard
-        self._may_report = self._is_reported = False
-        token = body.get("continuationToken")
-        self._is_resumable = bool(token)
-        open_call = guard.memory.streamed_calls.get(token_key(token)) if token else None
-        self._candidates = Candidates(self._scope, open_call)
-
-    def concerns(self, text: str) -> bool:
-        self._may_report = not self._is_reported and MALFORMED in text
-        if '"continuationToken"' in text:
-            self._is_resumable = True
-        elif '"functionCall"' not in text and '"function_call"' not in text:
-            return self._may_report
-        return self._may_report or self._guard.can_rename
-
-    def translate(self, answer: Any) -> Any:
-        if self._may_report and is_collapsed(answer):
-            self._is_reported = True
-            report(self._scope, self._model, answer)
-        if not self._guard.can_rename:
-            return answer
-        answer = self._candidates.translate(answer)
-        if self._is_resumable and (name := self._candidates.open_call):
-            for candidate in each(answer, "candidates"):
-                if token := candidate.get("continuationToken"):
-                    self._guard.memory.streamed_calls.put(token_key(token), name, len(name))
-        return answer
-
-    def last_chunk(self, error: Exception) -> str | None:
-        """Once it has a continuation token, the SDK takes any error for a dropped connection, and
-        sends the request again. A finish reason stops it."""
-        reason = MALFORMED if isinstance(error, MalformedCallError) else "OTHER"
-        return (
-            json.dumps({"candidates": [{"finishReason": reason}]}) if self._is_resumable else None
-        )
-
-    def explain(self, error: Exception) -> None:
-        add_notes(error, self.body, self._scope)
-
-
-class CacheExchange(GenerateExchange):
-    def concerns(self, text: str) -> bool:
-        return True
-
-    def translate(self, answer: Any) -> Any:
-        self._guard.memory.remember("cache", get(answer, "name"), self._scope.plans)
-        return answer
-
-
-class BatchExchange(Exchange):
-    """Creates, gets or lists batches. Their answers come in the order of their requests."""
-
-    _REQUESTS = ("batch", "inputConfig", "requests", "requests", "request")
-    _OUTPUTS = (("metadata", "output", "inlinedResponses"), ("response", "inlinedResponses"))
+class _ContentsExchange(Exchange):
+    """A request with `contents` and `tools`."""
 
     def __init__(self, guard: Guard, body: Json) -> None:
-        self._guard = guard
-        self._sent: list[Plans] = []
-        check_strays(guard, edit(body, self._REQUESTS, lambda request: {}))
-        self.body = edit(body, self._REQUESTS, self._request)
+        body, self._scope = request_to_wire(guard, body)
+        super().__init__(body)
 
-    def _request(self, request: Json) -> Json:
-        request, scope = plan_request(self._guard, request)
-        self._sent.append(scope.plans)
+    def notes(self, rejection: str) -> Iterable[str]:
+        return notes_on_declarations(rejection, self.body, self._scope)
+
+
+class CountExchange(_ContentsExchange):
+    """Counts tokens. The Developer API counts tools only inside `generateContentRequest`."""
+
+    def __init__(self, guard: Guard, body: Json) -> None:
+        outer = without(body, "generateContentRequest")
+        super().__init__(guard, outer if len(outer) < len(body) else body)
+        if len(outer) < len(body):
+            self.body = edit({**body, **self.body}, ("generateContentRequest",), self._inner)
+
+    def _inner(self, request: Json) -> Json:
+        request, self._scope = request_to_wire(self._scope.guard, request)
         return request
 
-    def concerns(self, text: str) -> bool:
-        return True
+    def notes(self, rejection: str) -> Iterable[str]:
+        request = get(self.body, "generateContentRequest") or self.body
+        return notes_on_declarations(rejection, request, self._scope)
+
+
+class CacheExchange(_ContentsExchange):
+    """Creates a cache, and remembers its tools."""
+
+    reads_answers = True
 
     def translate(self, answer: Any) -> Any:
-        if self._sent:
-            self._guard.memory.remember("batch", get(answer, "name"), *self._sent)
-        return edit(edit(answer, ("operations",), self._batch), (), self._batch)
+        self._scope.guard.memory.remember("cache", get(answer, "name"), self._scope.offered)
+        return answer
 
-    def _batch(self, batch: Json) -> Any:
-        sent = self._guard.memory.recall_all("batch", batch.get("name"))
-        model = str(get(batch, "metadata", "model") or "").removeprefix("models/")
-        collapsed: dict[int, Scope] = {}
 
-        def translate(entries: Any) -> Any:
-            answers = list(each(entries))
-            plans = sent
-            if len(sent) != len(answers):  # there is no telling which is which
-                plans = [sent[0] if len(set(sent)) == 1 else UNSEEN] * len(answers)
-            translated = []
-            for index, answer in enumerate(answers):
-                scope = Scope(self._guard, plans[index])
-                if is_collapsed(answer.get("response")):
-                    collapsed[index] = scope
-                translated.append(edit(answer, ("response",), Candidates(scope).translate))
-            return entries if translated == answers else translated
+class GenerateExchange(_ContentsExchange):
+    """Generates content, whole or as a stream, and tries again if the turn collapses."""
 
-        for path in self._OUTPUTS:
-            batch = edit(batch, path, lambda output: replace(output, "inlinedResponses", translate))
-        for scope in collapsed.values():  # raising would keep all the other answers from the caller
-            report(scope, model, None, may_raise=False)
-        return batch
+    reads_answers = True
+
+    def __init__(self, guard: Guard, body: Json, resource: str) -> None:
+        super().__init__(guard, body)
+        self._sent = Sent("generate", resource, self.body)
+        self._attempts = Attempts(self._scope, self._sent)
+        self._begin_attempt()
+
+    def _begin_attempt(self) -> None:
+        self._candidates = Candidates(self._scope, self._sent.model, self.body)
+        self._may_retry = self._attempts.has_retries_left  # until more than thoughts is passed on
+        self._held: list[Any] = []
+        self._last_chunk: Any = None
+
+    def attempts(self) -> Iterator[bool]:
+        for is_retry in self._attempts:
+            if is_retry:
+                self._begin_attempt()
+            yield is_retry
+
+    def translate(self, answer: Any) -> Any:
+        translated = self._candidates.translate(answer)
+        self._candidates.finish()
+        self._judge(answer)
+        return translated
+
+    def restore_chunk(self, chunk: Any) -> Iterable[Any]:
+        self._last_chunk = chunk
+        if self._attempts.lost:  # the rest is read only for what it cost
+            self._note_cost(chunk)
+            return ()
+        candidates = self._candidates
+        try:
+            translated = candidates.translate(chunk)
+            if candidates.collapse is None:
+                self._may_retry = self._may_retry and not candidates.has_output
+                return (translated,)
+            self._held.append(translated)
+            if self._may_retry and not (candidates.are_all_lost or candidates.has_survivor):
+                return ()  # the other candidates will tell whether to retry
+            return self._release()
+        except Exception as error:
+            return self._fail(error)
+
+    def end_of_stream(self) -> Iterable[Any]:
+        if self._attempts.lost:
+            return ()
+        self._candidates.finish()
+        try:
+            return self._release()
+        except Exception as error:
+            return self._fail(error)
+
+    def _release(self) -> list[Any]:
+        self._judge(self._last_chunk)
+        held, self._held, self._may_retry = self._held, [], False
+        return [] if self._attempts.lost else held
+
+    def _judge(self, answer: Any) -> None:
+        if collapse := self._candidates.collapse:
+            self._note_cost(answer)
+            may_retry = self._may_retry and not self._candidates.has_survivor
+            self._attempts.collapsed(collapse, answer, may_retry=may_retry)
+
+    def _note_cost(self, answer: Any) -> None:
+        tokens = get(answer, "usageMetadata", "totalTokenCount")
+        self._attempts.tokens = tokens or self._attempts.tokens
+
+    def _fail(self, error: Exception) -> Iterator[Any]:
+        """Once it has a continuation token, the SDK takes any error for a dropped connection, and
+        sends the request again (see `generate_content_stream`). A finish reason stops it."""
+        if isinstance(error, TranslationError):
+            error.response = error.response or self._last_chunk
+        if self._candidates.is_resumable:
+            reason = MALFORMED_CALL if self._candidates.collapse else "OTHER"
+            yield {"candidates": [{"finishReason": reason}]}
+        raise error

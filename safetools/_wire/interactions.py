@@ -1,34 +1,46 @@
-"""The Interactions API: its requests, and the interactions and steps that come back."""
+"""The exchange of the Interactions API."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from safetools._schema.snapshot import snapshot
+from safetools._collapse.attempts import Attempts
+from safetools._collapse.report import Sent
+from safetools._fields import Json, each, edit, get
+from safetools._guard.checker import on_the_wire
+from safetools._guard.guard import Guard
+from safetools._guard.known import NO_TOOLS, UNSEEN
+from safetools._guard.scope import Scope
+from safetools._wire.events import Events
 from safetools._wire.exchange import Exchange
-from safetools._wire.fields import Json, each, edit
-from safetools._wire.guard import Guard, Scope
-from safetools._wire.planner import on_the_wire
-from safetools._wire.plans import NO_PLANS, ONLY_BUILTINS, UNSEEN
-from safetools._wire.strays import check_strays
+from safetools._wire.rejection import notes_on_declarations
+from safetools._wire.request import builtins
+from safetools._wire.steps import DECLARING, Steps, is_function
+from safetools._wire.untranslated import check_untranslated
 
-# The fields in which a step of each type holds declarations.
-_DECLARING = {"system_input": ("added_tools", "removed_tools"), "tool_search_result": ("result",)}
-
-
-def _is_function(tool: Json) -> bool:
-    return tool.get("type") == "function" and "function" not in tool
+_ENDED = ("completed", "incomplete", "failed")
 
 
 class InteractionExchange(Exchange):
     """Creates an interaction or, given its id, gets or cancels one."""
 
-    def __init__(self, guard: Guard, body: Json, interaction_id: str | None = None) -> None:
-        self.guard = guard
-        self.interaction_id = interaction_id
-        self._declared = ONLY_BUILTINS if body.get("tools") else NO_PLANS
+    reads_answers = True
+
+    def __init__(
+        self,
+        guard: Guard,
+        body: Json,
+        interaction_id: str | None = None,
+        last_event_id: str | None = None,
+    ) -> None:
+        self._guard = guard
+        self._given_id = interaction_id
+        self._last_event_id = last_event_id
+        others = (tool.get("type") for tool in each(body, "tools") if not is_function(tool))
+        self._declared = NO_TOOLS.beside(builtins(others))
         self._translated: set[int] = set()
-        body = self._plan(body, "tools")
-        body = edit(body, ("input",), self._plan_step)
-        check_strays(guard, body, apart_from=self._translated)
+        body = self._declare(body, "tools")
+        body = edit(body, ("input",), self._declare_in_step)
+        check_untranslated(guard, body, apart_from=self._translated)
 
         memory = guard.memory
         earlier = memory.recall(
@@ -37,72 +49,67 @@ class InteractionExchange(Exchange):
         earlier = earlier.over(memory.recall("cache", body.get("cached_content")))
         if body.get("agent"):  # an agent has tools of its own
             earlier = earlier.over(UNSEEN)
-        self.scope = Scope(guard, self._declared.over(earlier))
-        self.body = self._translate_calls(body, to_wire=True) if guard.can_rename else body
+        self._scope = Scope(guard, self._declared.over(earlier))
+        if guard.can_rename:
+            body = Steps(self._scope, interaction_id, None).request_to_wire(body)
+        super().__init__(body)
+        self._sent = Sent("interactions", str(body.get("model") or body.get("agent") or ""), body)
+        self._attempts = Attempts(self._scope, self._sent)
+        self._begin_attempt()
 
-    def _plan(self, holder: Json, field: str) -> Json:
-        functions = list(filter(_is_function, each(holder, field)))
-        plans = self.guard.planner.plans(functions, is_gemini=False)
+    def _declare(self, holder: Json, field: str) -> Any:
+        functions = list(filter(is_function, each(holder, field)))
+        known = self._guard.checker.check(functions, is_gemini=False)
         if field != "removed_tools":
-            self._declared = plans.over(self._declared)
-        wire = dict(zip(map(id, functions), on_the_wire(functions, plans), strict=True))
+            self._declared = known.over(self._declared)
+        wire = dict(zip(map(id, functions), on_the_wire(functions, known), strict=True))
         self._translated.update(map(id, wire.values()))
-        return edit(holder, (field,), lambda tool: wire.get(id(tool), tool))  # type: ignore[no-any-return]
+        return edit(holder, (field,), lambda tool: wire.get(id(tool), tool))
 
-    def _plan_step(self, step: Json) -> Json:
-        for field in _DECLARING.get(str(step.get("type")), ()):
-            step = self._plan(step, field)
+    def _declare_in_step(self, step: Json) -> Json:
+        for field in DECLARING.get(str(step.get("type")), ()):
+            step = self._declare(step, field)
         return step
 
-    def concerns(self, text: str) -> bool:
-        return self.guard.can_rename
+    def _begin_attempt(self) -> None:
+        model = None if self._given_id else self._sent.model
+        self._steps = Steps(self._scope, self._given_id, model)
+        self._events = Events(self._steps, self.body.get("continuation_token"), self._last_event_id)
+
+    def attempts(self) -> Iterator[bool]:
+        for is_retry in self._attempts:
+            if is_retry:
+                self._begin_attempt()
+            yield is_retry
+
+    def notes(self, rejection: str) -> Iterable[str]:
+        return notes_on_declarations(rejection, self.body, self._scope)
 
     def translate(self, answer: Any) -> Any:
-        return edit(answer, (), self.interaction)
+        translated = edit(answer, (), self._steps.interaction_from_wire)
+        self._judge(answer, answer, may_retry=not self._given_id)
+        return translated
 
-    def interaction(self, interaction: Json) -> Any:
-        if self.interaction_id is None and isinstance(interaction.get("id"), str):
-            self.interaction_id = interaction["id"]
-            self.guard.memory.remember("interaction", self.interaction_id, self.scope.plans)
-        interaction = edit(interaction, ("tools",), self._original_declaration)
-        return self._translate_calls(interaction, to_wire=False)
+    def restore_chunk(self, chunk: Any) -> Iterable[Any]:
+        events = self._events.feed(chunk)
+        if chunk.get("event_type") == "interaction.completed":  # its text has been passed on
+            self._judge(chunk.get("interaction"), chunk, may_retry=False)
+        return events
 
-    def _translate_calls(self, holder: Json, *, to_wire: bool) -> Any:
-        for field in ("input", "steps", "outputs"):
-            holder = edit(holder, (field,), lambda step: self.step(step, to_wire=to_wire))
-        return edit(
-            holder,
-            ("generation_config", "tool_choice", "allowed_tools"),
-            lambda allowed: self.scope.names(allowed, "tools", to_wire=to_wire),
-        )
+    def end_of_stream(self) -> Iterable[Any]:
+        return self._events.finish()
 
-    def step(self, step: Json, *, to_wire: bool) -> Any:
-        """Translate a step, a step's delta, or an event of the websocket."""
-        scope = self.scope
-        match kind := step.get("type", step.get("event_type")):
-            case "function_call":
-                tool = scope.tool(step.get("name"), to_wire=to_wire)
-                return scope.call(step, "arguments", tool, to_wire=to_wire)
-            case "function_result":
-                return scope.named(step, to_wire=to_wire)
-            case "tool_search_call":
-                return edit(
-                    step,
-                    ("arguments",),
-                    lambda a: scope.names(a, "function_names", to_wire=to_wire),
-                )
-            case None:  # a turn, which holds its steps
-                return edit(step, ("content",), lambda inner: self.step(inner, to_wire=to_wire))
-        for field in () if to_wire else _DECLARING.get(str(kind), ()):
-            step = edit(step, (field,), self._original_declaration)
-        return step
-
-    def _original_declaration(self, echo: Json) -> Json:
-        tool = self.scope.tool(echo.get("name"), to_wire=False) if _is_function(echo) else None
-        if tool is None or not tool.is_renamed:
-            return echo
-        original = {**echo, "name": tool.plan.original_name}
-        if "parameters" in echo:
-            for schema in tool.declaration.fields.values():
-                original["parameters"] = snapshot(schema)
-        return original
+    def _judge(self, interaction: Any, answer: Any, *, may_retry: bool) -> None:
+        """Judge an interaction that this guard created, once, when it has ended."""
+        running, key = self._guard.memory.streams, (self._steps.interaction_id, "running")
+        attempts = running.get(key) if self._given_id else self._attempts
+        choice = get(self.body, "generation_config", "tool_choice")
+        if not attempts or "none" in (choice, get(choice, "allowed_tools", "mode")):
+            return
+        status = get(interaction, "status")
+        if status in ("queued", "in_progress"):  # it runs in the background
+            if not self._given_id:
+                running.put(key, attempts, len(str(self.body)))
+        elif status in _ENDED and (collapse := self._steps.turn.verdict(self._scope, None)):
+            attempts.tokens = get(interaction, "usage", "total_tokens")
+            attempts.collapsed(collapse, answer, may_retry=may_retry)

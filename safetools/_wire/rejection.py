@@ -1,43 +1,52 @@
-"""Says which tool a 400 is about. The server names a declaration only by its index."""
+"""Notes on a 400, which names a declaration only by its index, or not at all."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from safetools._check.one import check
-from safetools._names import printable, quoted
-from safetools._wire.fields import get
-from safetools._wire.guard import Scope
-from safetools._wire.strays import listed
+from safetools._check.tool import check
+from safetools._fields import get, listed
+from safetools._guard.scope import Scope
+from safetools._names import counted, printable, quoted
 
 _DECLARATION = re.compile(
-    r"(?:tools\[(\d{1,6})\]\.)?function_?declarations\[(\d{1,6})\]", re.IGNORECASE
+    r"(?:tools\[(\d{1,6})\]\.)?function_?declarations\[(\d{1,6})\]|tools[\[.](\d{1,6})\]?",
+    re.IGNORECASE,
 )
-_TOO_MANY_STATES = (
-    "safetools: Gemini publishes no threshold for this. Long enums, wide bounds on numbers and "
-    "array lengths, formats, and many optional properties all add states; send fewer or simpler "
-    "tools."
+# Both texts are reported for one cause: https://github.com/bethington/ghidra-mcp/issues/440
+_STATES = (
+    "Long enums, wide bounds on numbers and array lengths, formats, and many optional properties "
+    "all add states; send fewer or simpler tools."
 )
 
 
-def add_notes(error: Exception, request: Any, scope: Scope) -> None:
+def notes_on_declarations(rejection: str, request: Any, scope: Scope) -> Iterator[str]:
     """`request` is the body as it was sent."""
-    if getattr(error, "code", None) != 400:
-        return
-    text = str(error)
-    if "too many states" in text.lower():
-        error.add_note(_TOO_MANY_STATES)
-    places = {match.groups(): match[0] for match in _DECLARATION.finditer(text)}
-    for (group, index), place in places.items():
-        for wire_name in _names_at(request, group, int(index)):
-            if tool := scope.tool(wire_name, to_wire=False):
+    places = {match.groups(): match[0] for match in _DECLARATION.finditer(rejection)}
+    if "too many states" in rejection.lower():
+        yield f"safetools: Gemini publishes no threshold for this. {_STATES}"
+    elif "contains an invalid argument" in rejection and scope.offered.tools and not places:
+        tools = counted(len(scope.offered.tools), "function")
+        yield (
+            f"safetools: the tools are one possible cause. This request has {tools}, and Gemini "
+            f"also answers this when their schemas have too many states. {_STATES}"
+        )
+    for indexes, place in places.items():
+        for wire_name in _names_at(request, *indexes):
+            if tool := scope.called(wire_name):
                 findings = check(tool.declaration, scope.guard.policy, structure=True).findings
                 headline = f"safetools: {place} is the tool {quoted(tool.plan.original_name)}"
-                error.add_note("\n".join([printable(headline), *map(str, findings)]))
+                yield "\n".join([printable(headline), *map(str, findings)])
 
 
-def _names_at(request: Any, group: str | None, index: int) -> Iterator[Any]:
+def _names_at(request: Any, group: str | None, index: str | None, tool: str | None) -> list[Any]:
     tools = listed(get(request, "tools"))
-    for tool in tools if group is None else tools[int(group) : int(group) + 1]:
-        for declaration in listed(get(tool, "functionDeclarations"))[index : index + 1]:
-            yield get(declaration, "name")
+    groups = [listed(get(each, "functionDeclarations")) for each in tools]
+    if index is None:
+        found = tools[int(tool or 0) :][:1]
+    elif not any(groups):  # an interaction's functions, which the server puts into one group
+        found = [each for each in tools if get(each, "type") == "function"][int(index) :][:1]
+    else:
+        chosen = groups if group is None else groups[int(group) :][:1]
+        found = [each for declarations in chosen for each in declarations[int(index) :][:1]]
+    return [get(each, "name") for each in found]

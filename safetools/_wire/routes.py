@@ -2,17 +2,15 @@
 
 import re
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import parse_qs, unquote
 
+from safetools._guard.guard import Guard
+from safetools._wire.batches import BatchExchange
 from safetools._wire.exchange import Exchange
-from safetools._wire.generate import BatchExchange, CacheExchange, GenerateExchange
-from safetools._wire.guard import Guard
+from safetools._wire.generate import CacheExchange, CountExchange, GenerateExchange
 from safetools._wire.interactions import InteractionExchange
-from safetools._wire.strays import check_strays, refuse_renames
+from safetools._wire.untranslated import check_untranslated, refuse_renames
 
-_GENERATING = frozenset(
-    {"generateContent", "streamGenerateContent", "countTokens", "computeTokens"}
-)
 _BATCHES = re.compile(r"(^|/)batches(/[^/:]+)?$|:batchGenerateContent$")
 _INTERACTION = re.compile(r"(?:^|/)interactions(?:/(?P<id>[^/]+)(?:/(?P<below>[^/]+))?)?$")
 
@@ -20,19 +18,22 @@ _INTERACTION = re.compile(r"(?:^|/)interactions(?:/(?P<id>[^/]+)(?:/(?P<below>[^
 def begin(guard: Guard, path: str, body: Any) -> Exchange:
     """Check a request and put it into wire names. Raises if it must not be sent."""
     if isinstance(body, dict):
-        path = path.partition("?")[0]
+        path, _, query = path.partition("?")
         resource, _, verb = path.rpartition(":")
-        if verb in _GENERATING:
-            return GenerateExchange(guard, body, resource.rpartition("/")[2])
+        if verb in ("generateContent", "streamGenerateContent"):
+            return GenerateExchange(guard, body, resource)
+        if verb in ("countTokens", "computeTokens"):
+            return CountExchange(guard, body)
         if path.rpartition("/")[2] == "cachedContents":
-            return CacheExchange(guard, body, "")
+            return CacheExchange(guard, body)
         if _BATCHES.search(path):
             return BatchExchange(guard, body)
         if interaction := _INTERACTION.search(path):
             interaction_id = interaction["id"] and unquote(interaction["id"])
             if interaction["below"] in (None, "cancel"):
-                return InteractionExchange(guard, body, interaction_id)
+                last_event_id = parse_qs(query).get("last_event_id", [None])[0]
+                return InteractionExchange(guard, body, interaction_id, last_event_id)
             if interaction["below"] == "auth_tokens":  # whoever holds it will get the calls
                 refuse_renames(guard, guard.memory.recall("interaction", interaction_id))
-    check_strays(guard, body)
+    check_untranslated(guard, body)
     return Exchange(body)

@@ -1,20 +1,20 @@
-"""Server-sent events as bytes, around `Events`."""
+"""Server-sent events as bytes, around an exchange."""
 
 import json
 import re
 
-from safetools._wire.events import Events
-from safetools._wire.fields import Json
+from safetools._fields import Json
+from safetools._wire.exchange import Exchange
 
 _BLANK_LINE = re.compile(rb"(?:\r\n|\r(?!\n)|\n){2}")
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 class EventStream:
-    """An event that does not change goes on byte for byte, as soon as it is whole."""
+    """A stream of events. One that does not change goes on byte for byte, once it is whole."""
 
-    def __init__(self, events: Events) -> None:
-        self._events = events
+    def __init__(self, exchange: Exchange) -> None:
+        self._exchange = exchange
         self._buffer = bytearray()
 
     def split(self, chunk: bytes) -> list[bytes]:
@@ -39,7 +39,7 @@ class EventStream:
             return block
         if not isinstance(event, dict):
             return block
-        events = self._events.feed(event)
+        events = list(self._exchange.restore_chunk(event))
         if not events:
             return b""
         *released, last = events
@@ -55,7 +55,7 @@ class EventStream:
         return unfinished + self._rest()
 
     def _rest(self) -> bytes:
-        return b"".join(map(_block, self._events.finish()))
+        return b"".join(map(_block, self._exchange.end_of_stream()))
 
 
 def _block(event: Json) -> bytes:

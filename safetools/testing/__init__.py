@@ -3,7 +3,7 @@
 It imitates the public reports of Gemini's faults. It is not Gemini.
 """
 
-from safetools.testing._answers import Call, Failure, Request
+from safetools.testing._answers import Call, Collapse, Failure, Request
 from safetools.testing._fake import FakeGemini
 
-__all__ = ["Call", "Failure", "FakeGemini", "Request"]
+__all__ = ["Call", "Collapse", "Failure", "FakeGemini", "Request"]

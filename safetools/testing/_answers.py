@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, get_args
+
+CollapseForm = Literal["malformed", "malformed-response", "leaked"]
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,31 @@ class Failure:
     message: str = "scripted failure"
 
 
+@dataclass(frozen=True)
+class Collapse:
+    """A turn that loses its call, to the first tool that is offered.
+
+    `"malformed"` ends in `MALFORMED_FUNCTION_CALL`, `"malformed-response"` ends in
+    `MALFORMED_RESPONSE` with no content, and `"leaked"` ends normally, with the call as text.
+    """
+
+    kind: CollapseForm = "malformed"
+
+    def __post_init__(self) -> None:
+        if self.kind not in get_args(CollapseForm):
+            raise ValueError(f"a collapse is one of {get_args(CollapseForm)}, not {self.kind!r}")
+
+
 # Text, calls, an error, or raw JSON: one body, or the chunks, events or frames of a stream.
-Answer = str | Call | Sequence[str | Call] | Failure | dict[str, Any] | Sequence[dict[str, Any]]
+Answer = (
+    str
+    | Call
+    | Sequence[str | Call]
+    | Collapse
+    | Failure
+    | dict[str, Any]
+    | Sequence[dict[str, Any]]
+)
 Script = Answer | Callable[[Request], Answer]
 
 
@@ -41,6 +66,6 @@ class Turn:
 
     text: str = ""
     calls: Sequence[Call] = ()
-    is_malformed: bool = False
+    finish_reason: str = "STOP"
     first_call: int = 0  # calls are numbered across all turns, so that their ids are unique
     prompt_tokens: int = 0

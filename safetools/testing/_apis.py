@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
-from safetools._wire.fields import Json, each, get
+from safetools._fields import Json, each, get
 from safetools.testing import _forms
 from safetools.testing._answers import Failure, Request, Turn
 from safetools.testing._model import Model
@@ -123,14 +123,16 @@ class Apis:
         return turn if stream or isinstance(turn, Failure) else turn[0]
 
     def _create_batch(self, request: Request) -> Reply:
-        bodies = each(request.body, "batch", "inputConfig", "requests", "requests", "request")
-        replies = [self._generate(request, body, stream=False) for body in bodies]
+        entries = list(each(request.body, "batch", "inputConfig", "requests", "requests"))
+        replies = [self._generate(request, entry["request"], stream=False) for entry in entries]
         answers = [
             {"error": {"code": r.status, "message": r.message}}
             if isinstance(r, Failure)
             else {"response": r}
             for r in replies
         ]
+        for answer, entry in zip(answers, entries, strict=True):
+            answer.update({"metadata": entry["metadata"]} if "metadata" in entry else {})
         name = self._keep("batch", [])
         output = {"inlinedResponses": {"inlinedResponses": answers}}
         metadata = {"state": "BATCH_STATE_SUCCEEDED", "output": output}

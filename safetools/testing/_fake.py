@@ -9,7 +9,7 @@ from google.oauth2.credentials import Credentials
 
 from safetools._client import GuardedClient
 from safetools._names import KEYWORDS
-from safetools.testing._answers import Request, Script
+from safetools.testing._answers import Collapse, CollapseForm, Request, Script
 from safetools.testing._apis import Apis, declarations_in
 from safetools.testing._model import Model, Trigger, property_names
 from safetools.testing._server import Server
@@ -27,6 +27,7 @@ class FakeGemini:
         failure_rate: How often a turn with the trigger collapses.
         noise: How often any other turn collapses.
         seed: Makes those chances repeatable.
+        collapse: The kind of `Collapse` that such a turn is.
 
     Attributes:
         requests: Everything that was received, in order.
@@ -39,9 +40,10 @@ class FakeGemini:
         failure_rate: float = 1.0,
         noise: float = 0.0,
         seed: int = 0,
+        collapse: CollapseForm = "malformed",
     ) -> None:
         self.requests: list[Request] = []
-        self._model = Model(trigger, failure_rate, noise, seed)
+        self._model = Model(trigger, failure_rate, noise, seed, Collapse(collapse))
         self._server = Server(Apis(self._model), self.requests.append)
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -91,8 +93,8 @@ class FakeGemini:
     def script(self, *answers: Script) -> None:
         """Queue answers, one for each coming turn of the model, in any API.
 
-        An answer is text, a `Call`, a list of those two, a `Failure`, raw JSON (a list of it for
-        a stream), or a function from the `Request` to one of these.
+        An answer is text, a `Call`, a list of those two, a `Collapse`, a `Failure`, raw JSON
+        (a list of it for a stream), or a function from the `Request` to one of these.
         """
         self._model.script.extend(answers)
 

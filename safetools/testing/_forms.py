@@ -4,10 +4,9 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from safetools._fields import Json
+from safetools._rename import json_path
 from safetools._schema.node import Step
-from safetools._wire import json_path
-from safetools._wire.collapse import MALFORMED
-from safetools._wire.fields import Json
 from safetools.testing._answers import Turn
 
 _PIECE = 3  # characters of argument text an event, so that keys are split
@@ -41,8 +40,9 @@ def _candidate(parts: list[Json], **more: Any) -> Json:
 
 def _last_chunk(turn: Turn, parts: list[Json]) -> Json:
     usage = _usage(turn, "promptTokenCount", "candidatesTokenCount", "totalTokenCount")
-    reason = MALFORMED if turn.is_malformed else "STOP"
-    return {**_candidate(parts, finishReason=reason), "usageMetadata": usage}
+    if turn.finish_reason != "STOP" and not turn.text:
+        return {"candidates": [{"finishReason": turn.finish_reason}], "usageMetadata": usage}
+    return {**_candidate(parts, finishReason=turn.finish_reason), "usageMetadata": usage}
 
 
 def generated(turn: Turn) -> Json:
@@ -77,7 +77,7 @@ def live_frames(turn: Turn) -> list[Json]:
     said = [{"serverContent": {"modelTurn": {"role": "model", "parts": [p]}}} for p in _texts(turn)]
     if turn.calls:
         return [*said, {"toolCall": {"functionCalls": _function_calls(turn)}}]
-    reason = {"turnCompleteReason": MALFORMED} if turn.is_malformed else {}
+    reason = {} if turn.finish_reason == "STOP" else {"turnCompleteReason": turn.finish_reason}
     usage = _usage(turn, "promptTokenCount", "responseTokenCount", "totalTokenCount")
     return [*said, {"serverContent": {"turnComplete": True, **reason}, "usageMetadata": usage}]
 

@@ -8,9 +8,9 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from safetools._declarations.keys import SCHEMA_KEYS
+from safetools._fields import Json
 from safetools._schema.graph import Graph
-from safetools._wire.fields import Json
-from safetools.testing._answers import Call, Failure, Request, Script, Turn
+from safetools.testing._answers import Call, Collapse, Failure, Request, Script, Turn
 from safetools.testing._forms import tokens
 from safetools.testing._samples import sample
 
@@ -33,11 +33,14 @@ def _call(declaration: Json) -> Call:
 
 
 class Model:
-    def __init__(self, trigger: Trigger, failure_rate: float, noise: float, seed: int) -> None:
+    def __init__(
+        self, trigger: Trigger, failure_rate: float, noise: float, seed: int, collapse: Collapse
+    ) -> None:
         self.script: deque[Script] = deque()
         self._trigger = {trigger} if isinstance(trigger, str) else trigger
         self._failure_rate = failure_rate
         self._noise = noise
+        self._collapse = collapse
         self._random = random.Random(seed)
         self._calls_made = 0
         self._lock = threading.Lock()
@@ -68,18 +71,26 @@ class Model:
         with self._lock:
             scripted = self.script.popleft() if self.script else None
             chance = self._random.random()
+        offered = [each for each in declarations if allowed is None or each["name"] in allowed]
         if scripted is not None:
-            return _as_turn(scripted(request) if callable(scripted) else scripted)
-        calls = [_call(each) for each in declarations if allowed is None or each["name"] in allowed]
+            answer = scripted(request) if callable(scripted) else scripted
+            return _collapsed(answer, offered) if isinstance(answer, Collapse) else _as_turn(answer)
         if chance < (self._failure_rate if self._is_triggered(declarations) else self._noise):
-            prose = " ".join(f"print(default_api.{call.name}(...))" for call in calls[:1])
-            return Turn(text=prose, is_malformed=True)
+            return _collapsed(self._collapse, offered)
+        calls = [_call(each) for each in offered]
         return Turn(text="Done.") if has_results or not calls else Turn(calls=calls)
 
     def _is_triggered(self, declarations: list[Json]) -> bool:
         if callable(self._trigger):
             return self._trigger(declarations)
         return any(name in self._trigger for name in property_names(declarations))
+
+
+def _collapsed(collapse: Collapse, offered: list[Json]) -> Turn:
+    if collapse.kind == "malformed-response":
+        return Turn(finish_reason="MALFORMED_RESPONSE")
+    prose = "".join(f"print(default_api.{each.get('name')}(...))" for each in offered[:1])
+    return Turn(prose, (), "STOP" if collapse.kind == "leaked" else "MALFORMED_FUNCTION_CALL")
 
 
 def _as_turn(answer: Any) -> Turn | Failure | list[Json]:

@@ -1,4 +1,4 @@
-"""Reads and edits a message without changing it.
+"""Reads and edits a JSON message without changing it.
 
 Google's JSON takes a field in camel or snake case, and one object in place of a list of them. The
 SDK mixes the spellings, so everything here accepts all of these. An edit copies only the objects
@@ -6,17 +6,17 @@ on the way to a change, and returns the very same object if there is none.
 """
 
 import functools
-import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+
+from safetools._names import snake_case
 
 Json = dict[str, Any]
 
 
 @functools.cache
 def spellings(field: str) -> tuple[str, ...]:
-    snake = re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), field)
-    return (field,) if snake == field else (field, snake)
+    return tuple(dict.fromkeys([field, snake_case(field)]))
 
 
 def get(value: Any, *path: str) -> Any:
@@ -69,3 +69,23 @@ def replace(holder: Json, field: str, change: Callable[[Any], Any]) -> Json:
 def without(holder: Json, *fields: str) -> Json:
     dropped = {key for field in fields for key in spellings(field)}
     return {key: value for key, value in holder.items() if key not in dropped}
+
+
+def listed(field: Any) -> list[Any]:
+    """The members of a repeated field, including those that are no objects."""
+    if isinstance(field, (list, tuple)):
+        if {dict}.issuperset(map(type, field)):
+            return list(field)
+        return [member for item in field for member in listed(item)]
+    return [] if field is None else [field]
+
+
+def keys_in(value: Any) -> Iterator[str]:
+    """The object keys at every depth of a value."""
+    pending = [value]
+    for inner in pending:
+        if isinstance(inner, dict):
+            yield from inner
+            pending += inner.values()
+        elif isinstance(inner, list):
+            pending += inner

@@ -7,14 +7,14 @@ or field nothing is known. Such declarations are linted, and must need no rename
 from collections.abc import Container, Iterator
 from typing import Any
 
-from safetools._check.one import check
 from safetools._declarations.keys import GROUP_KEYS, SCHEMA_KEYS
 from safetools._errors import raise_errors
+from safetools._fields import listed
 from safetools._findings import Finding
+from safetools._guard.guard import Guard
+from safetools._guard.known import KnownTools
 from safetools._names import quoted
 from safetools._schema.node import pointer
-from safetools._wire.guard import Guard
-from safetools._wire.plans import Plans
 
 # These hold the user's data or output schemas, which may look like anything.
 _OPAQUE = frozenset(
@@ -30,24 +30,27 @@ _HINT = (
 )
 
 
-def check_strays(guard: Guard, body: Any, apart_from: Container[int] = ()) -> None:
-    """`apart_from` has the `id` of each declaration that has been translated."""
+def check_untranslated(guard: Guard, body: Any, apart_from: Container[int] = ()) -> None:
+    """Check the declarations anywhere in `body`.
+
+    `apart_from` has the `id` of each declaration that has been translated.
+    """
     for declarations, is_gemini in _declarations(body, apart_from):
-        refuse_renames(guard, guard.planner.plans(declarations, is_gemini=is_gemini))
+        refuse_renames(guard, guard.checker.check(declarations, is_gemini=is_gemini))
 
 
-def refuse_renames(guard: Guard, plans: Plans) -> None:
-    if plans.is_renamed:
-        raise_errors(_renames(guard, plans))
+def refuse_renames(guard: Guard, known: KnownTools) -> None:
+    if known.renamed:
+        raise_errors(_renames(guard, known))
 
 
-def _renames(guard: Guard, plans: Plans) -> Iterator[Finding]:
-    for tool in plans.tools:
+def _renames(guard: Guard, known: KnownTools) -> Iterator[Finding]:
+    for tool in known.tools:
         name, wire_name = tool.plan.original_name, tool.plan.name
         if name != wire_name:
             message = f"the tool cannot be renamed to {quoted(wire_name)} in this request"
             yield Finding("unsafe-rename", "error", name, name, message=message, hint=_HINT)
-        for rename in check(tool.declaration, guard.policy, structure=False).renames():
+        for rename in tool.renames():
             message = f"{rename.path} cannot be renamed to {quoted(rename.alias)} in this request"
             place = rename.name, rename.path, pointer(rename.node.steps)
             yield Finding("unsafe-rename", "error", name, *place, message, _HINT)
@@ -91,12 +94,3 @@ def _is_function(item: dict[str, Any], is_in_tools: bool) -> bool:
     if item.get("type") == "function" and "name" in item:
         return True
     return is_in_tools and any(item.get(key) is not None for key in SCHEMA_KEYS)
-
-
-def listed(group: Any) -> list[Any]:
-    """The members of a `functionDeclarations` field, including those that are no objects."""
-    if isinstance(group, (list, tuple)):
-        if {dict}.issuperset(map(type, group)):
-            return list(group)
-        return [member for item in group for member in listed(item)]
-    return [] if group is None else [group]

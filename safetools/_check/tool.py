@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from safetools._declarations.declaration import Declaration, finding_at
 from safetools._findings import Finding
+from safetools._locks import lazy
 from safetools._names import quoted
 from safetools._policy import Policy, can_rename
 from safetools._rename.aliases import wire_tool_name
@@ -19,7 +20,7 @@ from safetools._rules.typed import needs_json_schema
 from safetools._rules.wellformed import misspelling_of, stray_properties
 from safetools._schema.graph import Graph
 from safetools._schema.node import Node, Problem, pointer
-from safetools._schema.snapshot import LimitError
+from safetools._schema.snapshot import LimitError, snapshot
 from safetools._schema.walk import kind_of
 
 _DESCRIPTION = frozenset({"description"})
@@ -32,19 +33,40 @@ class Rename(NamedTuple):
     node: Node
 
 
-@dataclass(slots=True)
-class Checked:
-    """A declaration after the pipeline. Its plan is sound only if no finding is an error."""
+@dataclass(eq=False)
+class CheckedTool:
+    """A declaration with its plan and its findings. The plan is sound only if none is an error."""
 
     declaration: Declaration
     plan: Plan
     findings: list[Finding]
-    graphs: dict[str, Graph]  # by schema key: nodes in original names, schema in wire names
+    graphs: dict[str, Graph]  # by schema key
+
+    @lazy
+    def wire_fields(self) -> dict[str, Any]:
+        """What replaces the declaration's fields on the wire. Empty if nothing is renamed."""
+        plan = self.plan
+        if plan.name == plan.original_name and plan._translator is UNCHANGED:
+            return {}
+        return {"name": plan.name, **{key: graph.schema for key, graph in self.graphs.items()}}
+
+    @lazy
+    def property_names(self) -> dict[str, None]:
+        """The names that are declared at any depth, in order."""
+        objects = (node for graph in self.graphs.values() for node in graph.objects)
+        return dict.fromkeys(name for node in objects for name in node.properties)
 
     @property
-    def is_renamed(self) -> bool:
-        plan = self.plan
-        return plan.name != plan.original_name or plan._translator is not UNCHANGED
+    def graph(self) -> Graph | None:
+        """The schema that the plan follows."""
+        return next(reversed(self.graphs.values()), None)
+
+    def detached(self) -> "CheckedTool":
+        """This tool with only its name and schemas, and sharing nothing with the caller's."""
+        given = self.declaration
+        schemas = {key: snapshot(given.fields[key]) for key in self.graphs}
+        own = Declaration(given.name, schemas, list(schemas), given.is_gemini)
+        return CheckedTool(own, self.plan, [], self.graphs)
 
     def renames(self) -> Iterator[Rename]:
         for graph in self.graphs.values():
@@ -54,7 +76,7 @@ class Checked:
                         yield Rename(graph.path(node), name, alias, node)
 
 
-def check(declaration: Declaration, policy: Policy, *, structure: bool) -> Checked:
+def check(declaration: Declaration, policy: Policy, *, structure: bool) -> CheckedTool:
     """Without `structure`, only names, limits and whatever hides names are checked."""
     name = declaration.name
     wire_name = wire_tool_name(name, policy)
@@ -89,8 +111,8 @@ def check(declaration: Declaration, policy: Policy, *, structure: bool) -> Check
             findings += (_about_schema(declaration, key, graph, problem) for problem in wanted)
         schema = graph.schema
     if findings:
-        findings = kept(findings, policy)
-    return Checked(declaration, Plan(wire_name, schema, name, translator), findings, graphs)
+        findings = not_ignored(findings, policy)
+    return CheckedTool(declaration, Plan(wire_name, schema, name, translator), findings, graphs)
 
 
 def suspects(declaration: Declaration, policy: Policy) -> list[Finding]:
@@ -105,7 +127,7 @@ def suspects(declaration: Declaration, policy: Policy) -> list[Finding]:
     ]
 
 
-def kept(findings: Iterable[Finding], policy: Policy) -> list[Finding]:
+def not_ignored(findings: Iterable[Finding], policy: Policy) -> list[Finding]:
     return [finding for finding in findings if finding.rule not in policy.ignore]
 
 

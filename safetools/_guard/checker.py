@@ -1,0 +1,91 @@
+"""Checks the declarations of a request, and remembers the outcome by their content."""
+
+import pickle
+from collections.abc import Sequence
+from typing import Any
+
+from safetools._check.sets import duplicates
+from safetools._check.tool import CheckedTool, check, not_ignored
+from safetools._declarations.shapes import read_tools
+from safetools._errors import raise_errors
+from safetools._fields import Json
+from safetools._findings import Finding
+from safetools._guard.known import NO_TOOLS, KnownTools, log_renames
+from safetools._lru import Lru
+from safetools._policy import Policy
+
+_CACHE_BYTES = 64_000_000
+
+
+def _fingerprint(value: object) -> bytes | None:
+    """Equal only for equal content, unlike `id` or `==`. The bytes are never loaded."""
+    try:
+        return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    except Exception:  # too deep, or not plain data: it is checked every time
+        return None
+
+
+class Checker:
+    """The check on the wire, with a cache of whole sets and one of single tools.
+
+    If `refuses` is false it only renames, and a tool that it cannot rename goes as it is.
+    """
+
+    def __init__(self, policy: Policy, *, refuses: bool = True) -> None:
+        self._policy = policy
+        self._refuses = refuses
+        self._sets: Lru[KnownTools] = Lru(_CACHE_BYTES)
+        self._tools: Lru[tuple[CheckedTool, int]] = Lru(_CACHE_BYTES)
+
+    def check(self, declarations: Sequence[Any], *, is_gemini: bool) -> KnownTools:
+        """One checked tool for each declaration, in order. Raises with every error in them."""
+        if not declarations:
+            return NO_TOOLS
+        fingerprint = _fingerprint(declarations)
+        if known := self._sets.get((fingerprint, is_gemini)):
+            return known
+        findings: list[Finding] = []
+        sized = [tool for each in declarations if (tool := self._tool(each, is_gemini, findings))]
+        known = KnownTools((tool for tool, _ in sized), sum(size for _, size in sized))
+        if self._refuses:
+            findings += duplicates(((tool.plan, None) for tool in known.tools), self._policy)
+        raise_errors(findings)
+        if fingerprint:
+            self._sets.put((fingerprint, is_gemini), known, known.size + len(fingerprint))
+        return known
+
+    def _tool(
+        self, fields: Any, is_gemini: bool, findings: list[Finding]
+    ) -> tuple[CheckedTool, int] | None:
+        fingerprint = _fingerprint(fields)
+        if cached := self._tools.get((fingerprint, is_gemini)):
+            return cached
+        read = read_tools({"function_declarations": [fields]})
+        if not read.declarations:  # with no name there is nothing to plan, whatever is ignored
+            findings += read.findings
+            return None
+        read.declarations[0].is_gemini = is_gemini
+        tool = check(read.declarations[0], self._policy, structure=False)
+        found = [*not_ignored(read.findings, self._policy), *tool.findings]
+        if self._refuses and (errors := [each for each in found if each.severity == "error"]):
+            findings += errors
+            return tool, 0
+        log_renames(tool)
+        sized = tool.detached(), _size(tool, len(fingerprint or b""))
+        if fingerprint:
+            self._tools.put((fingerprint, is_gemini), sized, sized[1])
+        return sized
+
+
+def _size(tool: CheckedTool, pickled: int) -> int:
+    """A generous estimate, in bytes."""
+    nodes = sum(len(graph.nodes) for graph in tool.graphs.values())
+    return 2500 + 4 * pickled + nodes * (1600 if tool.wire_fields else 900)
+
+
+def on_the_wire(declarations: Sequence[Json], known: KnownTools) -> list[Json]:
+    """The declarations in wire names. `known` must be what `check` gave for these very ones."""
+    wire = list(declarations)
+    for index in known.renamed:
+        wire[index] = {**wire[index], **known.tools[index].wire_fields}
+    return wire

@@ -1,0 +1,74 @@
+"""A request in the form that generate, caches, batches and Live share."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from safetools._declarations.keys import GROUP_KEYS
+from safetools._fields import Json, edit, listed, without
+from safetools._guard.checker import on_the_wire
+from safetools._guard.guard import Guard
+from safetools._guard.known import NO_TOOLS, KnownTools, Others
+from safetools._guard.scope import Scope
+from safetools._wire.calls import with_names
+from safetools._wire.parts import EarlierTurns
+from safetools._wire.untranslated import check_untranslated
+
+# The SDK's own fields of a request. Any other came by `extra_body`, or is new.
+_KNOWN_FIELDS = frozenset(
+    {
+        *("_url", "_query", "model", "contents", "tools", "toolConfig", "cachedContent"),
+        *("generationConfig", "systemInstruction", "safetySettings", "labels"),
+    }
+)
+
+
+def builtins(kinds: Iterable[object]) -> Others:
+    """Built-in tools, by their keys or types."""
+    names = [str(kind).lower() for kind in kinds]
+    is_callable = any(name.startswith(("computer", "mcp", "tool_search")) for name in names)
+    return Others(builtins=bool(names), callable_builtins=is_callable)
+
+
+def tools_to_wire(guard: Guard, holder: Json) -> tuple[Json, KnownTools]:
+    """Check `holder["tools"]`, and put them into wire names."""
+    if "tools" not in holder:
+        return holder, NO_TOOLS
+    tools = listed(holder["tools"])
+    declarations: list[Any] = []
+    groups, other_keys = [], []
+    for index, tool in enumerate(tools):
+        for key, value in tool.items() if isinstance(tool, dict) else ():
+            if key in GROUP_KEYS:
+                start = len(declarations)
+                declarations += listed(value)
+                groups.append((index, key, slice(start, len(declarations))))
+            else:
+                other_keys.append(key)
+                check_untranslated(guard, {"tools": without(tool, "functionDeclarations")})
+    known = guard.checker.check(declarations, is_gemini=True)
+    if known.renamed:
+        wire = on_the_wire(declarations, known)
+        for index, key, members in groups:
+            tools[index] = {**tools[index], key: wire[members]}
+        holder = {**holder, "tools": tools}
+    if other_keys or (tools and not declarations):
+        known = known.beside(builtins(other_keys or ["none"]))
+    return holder, known
+
+
+def request_to_wire(guard: Guard, request: Json) -> tuple[Json, Scope]:
+    """Put the body of a generate request, or of a cache, into wire names."""
+    request, known = tools_to_wire(guard, request)
+    if not _KNOWN_FIELDS.issuperset(request):
+        check_untranslated(guard, without(request, *_KNOWN_FIELDS))
+    if cache := request.get("cachedContent") or request.get("cached_content"):
+        known = known.over(guard.memory.recall("cache", cache))
+    scope = Scope(guard, known)
+    if guard.can_rename:
+        request = edit(request, ("contents",), EarlierTurns(scope).content)
+        request = edit(
+            request,
+            ("toolConfig", "functionCallingConfig"),
+            lambda choice: with_names(choice, "allowedFunctionNames", scope.wire_name),
+        )
+    return request, scope
