@@ -23,7 +23,7 @@ def get(value: Any, *path: str) -> Any:
     for field in path:
         if not isinstance(value, dict):
             return None
-        value = next((value[key] for key in spellings(field) if key in value), None)
+        value = value[field] if field in value else value.get(spellings(field)[-1])
     return value
 
 

@@ -113,5 +113,9 @@ def test_no_healthy_exchange_is_taken_for_a_collapse(gemini, exchanges, logs):
         replay(gemini, client, exchange, exchange["responses"])
         text = json.dumps(exchange["responses"])
         assert len(events(logs, "malformed_call")) == ('"MALFORMED_' in text)
-        assert len(events(logs, "unknown_tool")) == ('"UNEXPECTED_TOOL_CALL"' in text)
+        # In ten recordings the model really does call a tool that it was not offered.
+        offered = json.dumps(exchange["request"]["tools"])
+        is_made_up = '"name": "list_files"' in text and '"list_files"' not in offered
+        unknown = [event["tool"] for event in events(logs, "unknown_tool")]
+        assert unknown == (["list_files"] if is_made_up else [None] * ("UNEXPECTED_TOOL" in text))
         assert events(logs, "altered_key") == []

@@ -1,8 +1,9 @@
 """Checks the declarations of a request, and remembers the outcome by their content."""
 
+import contextlib
 import pickle
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from safetools._check.sets import duplicates
 from safetools._check.tool import CheckedTool, check, not_ignored
@@ -13,16 +14,37 @@ from safetools._findings import Finding
 from safetools._guard.known import NO_TOOLS, KnownTools, log_renames
 from safetools._lru import Lru
 from safetools._policy import Policy
+from safetools._schema.snapshot import LimitError, snapshot
 
 _CACHE_BYTES = 64_000_000
 
 
 def _fingerprint(value: object) -> bytes | None:
-    """Equal only for equal content, unlike `id` or `==`. The bytes are never loaded."""
+    """Equal only for equal content, unlike `id` or `==`."""
     try:
         return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
     except Exception:  # too deep, or not plain data: it is checked every time
         return None
+
+
+class _Seen(NamedTuple):
+    """A set of declarations that has been checked, kept for comparing with the next request's.
+
+    `==` is five times quicker than a fingerprint, but ignores order and takes 1 for True. Neither
+    changes a name, so it does for a declaration that goes out as the caller's own object. A renamed
+    one goes out as it was rewritten the first time, so its fingerprint must match too.
+    """
+
+    known: KnownTools
+    copies: list[Any]
+    renamed: bytes
+
+    def matches(self, declarations: list[Any]) -> bool:
+        return declarations == self.copies and _renamed(declarations, self.known) == self.renamed
+
+
+def _renamed(declarations: list[Any], known: KnownTools) -> bytes | None:
+    return _fingerprint([declarations[index] for index in known.renamed])
 
 
 class Checker:
@@ -34,24 +56,26 @@ class Checker:
     def __init__(self, policy: Policy, *, refuses: bool = True) -> None:
         self._policy = policy
         self._refuses = refuses
-        self._sets: Lru[KnownTools] = Lru(_CACHE_BYTES)
+        self._sets: Lru[_Seen] = Lru(_CACHE_BYTES)
         self._tools: Lru[tuple[CheckedTool, int]] = Lru(_CACHE_BYTES)
 
-    def check(self, declarations: Sequence[Any], *, is_gemini: bool) -> KnownTools:
+    def check(self, declarations: list[Any], *, is_gemini: bool) -> KnownTools:
         """One checked tool for each declaration, in order. Raises with every error in them."""
         if not declarations:
             return NO_TOOLS
-        fingerprint = _fingerprint(declarations)
-        if known := self._sets.get((fingerprint, is_gemini)):
-            return known
+        key = is_gemini, str([type(each) is dict and each.get("name") for each in declarations])
+        if (seen := self._sets.get(key)) and seen.matches(declarations):
+            return seen.known
         findings: list[Finding] = []
         sized = [tool for each in declarations if (tool := self._tool(each, is_gemini, findings))]
         known = KnownTools((tool for tool, _ in sized), sum(size for _, size in sized))
         if self._refuses:
             findings += duplicates(((tool.plan, None) for tool in known.tools), self._policy)
         raise_errors(findings)
-        if fingerprint:
-            self._sets.put((fingerprint, is_gemini), known, known.size + len(fingerprint))
+        if renamed := _renamed(declarations, known):
+            with contextlib.suppress(LimitError):  # then each tool is looked up on its own
+                seen = _Seen(known, snapshot(declarations), renamed)
+                self._sets.put(key, seen, 2 * known.size)
         return known
 
     def _tool(

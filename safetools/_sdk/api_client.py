@@ -3,6 +3,7 @@
 Chats, automatic function calling and MCP sit above it, and so see original names for free.
 """
 
+import operator
 from typing import Any
 
 import wrapt
@@ -19,7 +20,10 @@ def _run_on_the_proxy(name: str) -> Any:
 
     def method(proxy: Any, *args: Any, **kwargs: Any) -> Any:
         owner = type(proxy.__wrapped__)
-        member = next(vars(each)[name] for each in owner.__mro__ if name in vars(each))
+        for each in owner.__mro__:
+            if name in vars(each):
+                member = vars(each)[name]
+                break
         is_method = hasattr(type(member), "__get__")  # a mock is none
         return (member.__get__(proxy, owner) if is_method else member)(*args, **kwargs)
 
@@ -27,6 +31,14 @@ def _run_on_the_proxy(name: str) -> Any:
         return await method(proxy, *args, **kwargs)
 
     return async_method if name.startswith("async") else method
+
+
+def _forwarded(name: str) -> property:
+    return property(
+        operator.attrgetter(f"__wrapped__.{name}"),
+        lambda proxy, value: setattr(proxy.__wrapped__, name, value),
+        lambda proxy: delattr(proxy.__wrapped__, name),
+    )
 
 
 class GuardedApiClient(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
@@ -43,6 +55,10 @@ class GuardedApiClient(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
 
     def __copy__(self) -> "GuardedApiClient":
         return GuardedApiClient(self.__wrapped__, self._self_guard, self._self_owner)
+
+    # The SDK reads these for every chunk of a stream, and the proxy's own look-up is slow.
+    vertexai = _forwarded("vertexai")
+    _verify_response = _forwarded("_verify_response")
 
     # REST
 

@@ -7,7 +7,7 @@ also below the merge of `extra_body`, and above the SDK's retries.
 
 import contextlib
 import functools
-from collections.abc import AsyncIterator, Callable, Generator, Iterator
+from collections.abc import AsyncIterator, Callable, Generator
 from typing import Any
 
 from google.genai._api_client import HttpRequest, HttpResponse
@@ -40,12 +40,12 @@ def send(
 ) -> Any:
     exchange, request = _begin(guard, http_request)
     transmit = functools.partial(transmit, request, http_options, stream=stream)
-    for _ in exchange.attempts():
-        with _explaining(exchange):
+    with _Explaining(exchange):
+        for _ in exchange.attempts():
             response = transmit()
-        if stream:
-            return _Stream(exchange, response, transmit) if exchange.reads_answers else response
-        _restore(exchange, response)
+            if stream:
+                return _streamed(exchange, response, transmit)
+            _restore(exchange, response)
     return response
 
 
@@ -58,23 +58,28 @@ async def send_async(
 ) -> Any:
     exchange, request = _begin(guard, http_request)
     transmit = functools.partial(transmit, request, http_options, stream=stream)
-    for _ in exchange.attempts():
-        with _explaining(exchange):
+    with _Explaining(exchange):
+        for _ in exchange.attempts():
             response = await transmit()
-        if stream:
-            return _Stream(exchange, response, transmit) if exchange.reads_answers else response
-        _restore(exchange, response)
+            if stream:
+                return _streamed(exchange, response, transmit)
+            _restore(exchange, response)
     return response
 
 
-@contextlib.contextmanager
-def _explaining(exchange: Exchange) -> Iterator[None]:
-    try:
-        yield
-    except APIError as error:
-        for note in exchange.notes(str(error)) if error.code == 400 else ():
-            error.add_note(note)
-        raise
+class _Explaining:
+    """A block in which a 400 gets the exchange's notes."""
+
+    def __init__(self, exchange: Exchange) -> None:
+        self._exchange = exchange
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, APIError) and error.code == 400:
+            for note in self._exchange.notes(str(error)):
+                error.add_note(note)
 
 
 def _begin(guard: Guard, request: HttpRequest) -> tuple[Exchange, HttpRequest]:
@@ -91,6 +96,10 @@ def _restore(exchange: Exchange, response: HttpResponse) -> None:
         response.response_stream = [exchange.restore(text) for text in response.response_stream]
 
 
+def _streamed(exchange: Exchange, response: HttpResponse, transmit: Transmit) -> HttpResponse:
+    return _Stream(exchange, response, transmit) if exchange.reads_answers else response
+
+
 class _Stream(HttpResponse):
     """A streamed answer in original names, which may go on in the answer to another attempt."""
 
@@ -102,7 +111,7 @@ class _Stream(HttpResponse):
 
     def segments(self) -> Generator[Any, None, None]:
         for is_retry in self._exchange.attempts():
-            with _explaining(self._exchange):
+            with _Explaining(self._exchange):
                 if is_retry:
                     self._go_on_with(self._transmit())
                 with contextlib.closing(self._response.segments()) as chunks:
@@ -112,7 +121,7 @@ class _Stream(HttpResponse):
 
     async def async_segments(self) -> AsyncIterator[Any]:
         for is_retry in self._exchange.attempts():
-            with _explaining(self._exchange):
+            with _Explaining(self._exchange):
                 if is_retry:
                     self._go_on_with(await self._transmit())
                 chunks: Any = self._response.async_segments()

@@ -60,6 +60,23 @@ class Candidates:
         self._seen_in_chunk = 0
         return edit(answer, ("candidates",), self._candidate)
 
+    def takes_as_prose(self, chunk: Any) -> bool:
+        """Note a chunk that only goes on with the first candidate's text, as most do.
+
+        `translate` would do the same, at twice the cost that a long stream can afford.
+        """
+        try:
+            [candidate] = chunk["candidates"]
+            [part] = candidate["content"]["parts"]
+            text, turn = part["text"], self._turns["0"]
+        except (LookupError, TypeError, ValueError):
+            return False
+        if len(part) > 1 or len(candidate) > 1 + (candidate.get("index") == 0):
+            return False
+        if is_prose := turn.has_output and type(text) is str and self.collapse is None:
+            turn.text.append(text)
+        return is_prose
+
     def finish(self) -> None:
         """Judge the candidates that came with no finish reason."""
         for index in self._turns:

@@ -14,6 +14,9 @@ from safetools._wire.exchange import Exchange
 from safetools._wire.rejection import notes_on_declarations
 from safetools._wire.request import request_to_wire
 
+# With no functions offered, an answer that has none of these is not worth parsing.
+_SIGNS = ("function", "MALFORMED", "UNEXPECTED", "continuation", "\\u006", "\\u007")
+
 
 class _ContentsExchange(Exchange):
     """A request with `contents` and `tools`."""
@@ -77,6 +80,12 @@ class GenerateExchange(_ContentsExchange):
                 self._begin_attempt()
             yield is_retry
 
+    def restore(self, text: str) -> str:
+        offered = self._scope.offered
+        if offered.tools or offered.others.unseen or any(map(text.__contains__, _SIGNS)):
+            return super().restore(text)
+        return text
+
     def translate(self, answer: Any) -> Any:
         translated = self._candidates.translate(answer)
         self._candidates.finish()
@@ -89,6 +98,8 @@ class GenerateExchange(_ContentsExchange):
             self._note_cost(chunk)
             return ()
         candidates = self._candidates
+        if candidates.takes_as_prose(chunk):
+            return (chunk,)
         try:
             translated = candidates.translate(chunk)
             if candidates.collapse is None:
