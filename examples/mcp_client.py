@@ -25,10 +25,11 @@ async def main(command: list[str], tool: str) -> None:
         ):
             await session.initialize()
             await client.toolbox.add_mcp(session)
-            chat = aio.chats.create(model="m", config={"tools": client.toolbox.select(tool)})
+            offered = client.toolbox.select(tool)
+            chat = aio.chats.create(model="m", config={"tools": offered})
             response = await chat.send_message("Link two things.")
             print("The model was sent:", gemini.property_names())
-            results = await client.toolbox.arespond(response.function_calls)
+            results = await client.toolbox.arespond(response.function_calls, only=offered)
             print("The server answered:", results[0].function_response.response)
             print((await chat.send_message(results)).text)
 

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 from safetools._check.api import assert_clean, lint, plan
 from safetools._errors import (
     AlreadyInstalledError,
+    AsyncHandlerError,
     MalformedCallError,
+    NoHandlerError,
     SafetoolsError,
     SchemaError,
     SchemaNameError,
@@ -24,11 +26,13 @@ from safetools._rename.plan import Plan
 __all__ = [
     "RESERVED",
     "AlreadyInstalledError",
+    "AsyncHandlerError",
     "Diagnosis",
     "Finding",
     "GuardedClient",
     "Installation",
     "MalformedCallError",
+    "NoHandlerError",
     "Plan",
     "Policy",
     "SafetoolsError",

@@ -34,6 +34,7 @@ class GuardedClient(WiredClient):
         client: An existing client to guard. It stays usable and unguarded, `close()` closes it,
             and no connection argument may be given beside it.
         tools: Tools for `toolbox`, linted now. Nothing is ever added to a request on its own.
+        toolbox: A toolbox to share with other clients, in place of `tools`. It brings its policy.
         policy: The policy as one value. Its options may also be keywords, which override it.
         on_malformed: What to do when a turn loses its call, and no retry is left: `"log"`,
             `"raise"`, or call a function with the `MalformedCallError`.
@@ -50,6 +51,7 @@ class GuardedClient(WiredClient):
         client: Client | None = None,
         *,
         tools: object = None,
+        toolbox: Toolbox | None = None,
         policy: Policy | None = None,
         on_malformed: OnMalformed = "log",
         retry_malformed: int = 0,
@@ -59,7 +61,7 @@ class GuardedClient(WiredClient):
         if client is not None:
             _check_guardable(client, sorted(connection))
         policy_options = {name: value for name, value in options.items() if name in OPTIONS}
-        settings = Settings(tools, policy, policy_options, on_malformed, retry_malformed)
+        settings = Settings(tools, toolbox, policy, policy_options, on_malformed, retry_malformed)
         self._toolbox = settings.toolbox
         check_sdk()
         super().__init__(settings.guard(), client, connection, check_http_exit)

@@ -28,7 +28,7 @@ class SchemaError(SafetoolsError, ValueError):
         return "\n".join([self._headline(), *lines])
 
     def _headline(self) -> str:
-        only_names = all(finding.rule in NAME_RULES for finding in self.findings)
+        only_names = all(f.rule in NAME_RULES - {"duplicate-tool"} for f in self.findings)
         noun = "unsafe name" if only_names else "error"
         return f"{counted(len(self.findings), noun)} in the tool declarations"
 
@@ -110,6 +110,14 @@ class UnknownToolError(SafetoolsError, KeyError, ValueError):
 
     def __str__(self) -> str:
         return Exception.__str__(self)  # KeyError would put the sentence in quotes
+
+
+class NoHandlerError(SafetoolsError, LookupError):
+    """A call to a tool that has no handler, in a toolbox that has no fallback."""
+
+
+class AsyncHandlerError(SafetoolsError, TypeError):
+    """A call that `respond` cannot run, because its handler is async."""
 
 
 class ToolError(SafetoolsError):

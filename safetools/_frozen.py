@@ -1,4 +1,4 @@
-"""A mapping for frozen values."""
+"""Containers that cannot be changed."""
 
 from typing import Any, NoReturn
 
@@ -17,3 +17,16 @@ class FrozenMap(dict[str, str]):
 
     __setitem__ = __delitem__ = __ior__ = _refuse
     clear = pop = popitem = setdefault = update = _refuse
+
+
+class FrozenList(list[Any]):
+    """A list that cannot be changed, and still equals the plain one."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (list(self),)
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError("this list is frozen; change a copy, made with list()")
+
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
+    append = clear = extend = insert = pop = remove = reverse = sort = _refuse

@@ -70,6 +70,7 @@ class Installation:
 def install(
     *,
     tools: object = None,
+    toolbox: Toolbox | None = None,
     policy: Policy | None = None,
     on_malformed: OnMalformed = "log",
     retry_malformed: int = 0,
@@ -86,7 +87,7 @@ def install(
         UnsupportedSDKError: The installed SDK does not let the guard see what it sends.
     """
     global _current
-    settings = Settings(tools, policy, options, on_malformed, retry_malformed)
+    settings = Settings(tools, toolbox, policy, options, on_malformed, retry_malformed)
     with _lock:
         if _current is None:
             frame: Any = inspect.currentframe()

@@ -23,6 +23,9 @@ def fork_safe_lock() -> threading.RLock:
 # For every short change to shared state. Nothing is logged, imported or called back under it.
 STATE_LOCK = fork_safe_lock()
 
+# For imports on first use, which hold locks of their own.
+IMPORT_LOCK = fork_safe_lock()
+
 
 class lazy(Generic[T]):
     """An attribute that is computed on first use.

@@ -1,7 +1,9 @@
 """Which names are refused, and how to write any name into a message."""
 
+import difflib
 import json
 import re
+from collections.abc import Iterable
 
 # Written out, not taken from the `keyword` module, so that every Python gives the same findings.
 KEYWORDS = frozenset(
@@ -37,6 +39,18 @@ def property_rule(name: str) -> str | None:
     if name.isascii() and name.isidentifier() and len(name) <= MAX_PROPERTY_LENGTH:
         return None
     return "invalid-property-name"
+
+
+def closest(name: str, choices: Iterable[str], likeness: float = 0.6) -> str | None:
+    """The choice that `name` is most like, in any case, if they are at least that alike."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(name[:200].lower(), by_lower, n=1, cutoff=likeness)
+    return by_lower[close[0]] if close else None
+
+
+def did_you_mean(name: str, choices: Iterable[str]) -> str:
+    """The end of a sentence about a mistyped name, or `""` if no choice is like it."""
+    return f"; did you mean {quoted(close)}?" if (close := closest(name, choices)) else ""
 
 
 def quoted(name: object) -> str:

@@ -11,7 +11,7 @@ from typing import Any, Literal, TypedDict
 
 from safetools._findings import RULE_NAMES, UNIGNORABLE
 from safetools._frozen import FrozenMap
-from safetools._names import property_rule, quoted
+from safetools._names import did_you_mean, property_rule, quoted
 
 Case = Literal["camel", "snake"]
 
@@ -139,8 +139,8 @@ def refusing_rule(policy: Policy, wire_name: str) -> str | None:
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """A sentence about a mistyped name."""
     choices = sorted(known)
-    if close := difflib.get_close_matches(name, choices, n=1):
-        return f"unknown {kind} {quoted(name)}; did you mean {quoted(close[0])}?"
+    if question := did_you_mean(name, choices):
+        return f"unknown {kind} {quoted(name)}{question}"
     listed = ", ".join(choices[:30]) + (", ..." if len(choices) > 30 else "")
     return f"unknown {kind} {quoted(name)}; the {kind}s are: {listed or 'none'}"
 

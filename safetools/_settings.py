@@ -15,6 +15,7 @@ class Settings:
     def __init__(
         self,
         tools: object,
+        toolbox: Toolbox | None,
         policy: Policy | None,
         options: Mapping[str, Any],
         on_malformed: OnMalformed,
@@ -28,11 +29,17 @@ class Settings:
             raise TypeError("on_malformed is never awaited, so it must be a plain function")
         if type(retry_malformed) is not int or retry_malformed < 0:
             raise ValueError(f"retry_malformed must be a count, 0 or more, not {retry_malformed!r}")
-        self._policy = resolve(policy, options)
+        if isinstance(tools, Toolbox):
+            raise TypeError("to share a toolbox, pass it as `toolbox=`, not as `tools=`")
+        if toolbox is None:
+            self.toolbox = Toolbox(tools, policy=resolve(policy, options))
+        else:
+            self.toolbox = _shared(toolbox, tools, policy, options)
+        self._shared_toolbox = toolbox
+        self._policy = self.toolbox._policy
         self._on_malformed = on_malformed
         self._retry_malformed = retry_malformed
-        self.toolbox = Toolbox(tools, policy=self._policy)
-        self._first_contents = self.toolbox._contents
+        self._first_tools = () if toolbox else self.toolbox._contents.tools
 
     def guard(self) -> Guard:
         return Guard(self._policy, self.toolbox._known, self._on_malformed, self._retry_malformed)
@@ -45,7 +52,26 @@ class Settings:
     def _values(self) -> dict[str, object]:
         return {
             **{option: getattr(self._policy, option) for option in sorted(OPTIONS)},
-            "tools": [entry.sdk_object() for entry in self._first_contents.entries],
+            "tools": [tool.sdk_object() for tool in self._first_tools],
+            "toolbox": self._shared_toolbox,
             "on_malformed": self._on_malformed,
             "retry_malformed": self._retry_malformed,
         }
+
+
+def _shared(
+    toolbox: Toolbox, tools: object, policy: Policy | None, options: Mapping[str, Any]
+) -> Toolbox:
+    if not isinstance(toolbox, Toolbox):
+        raise TypeError(f"toolbox must be a Toolbox, not a {type(toolbox).__name__}")
+    if tools is not None:
+        raise TypeError("beside a shared `toolbox`, add tools to it, and give no `tools`")
+    own, given = toolbox._policy, resolve(policy or toolbox._policy, options)
+    if differing := [
+        each for each in sorted(OPTIONS) if getattr(own, each) != getattr(given, each)
+    ]:
+        raise ValueError(
+            f"a shared toolbox brings its policy, which has another value for "
+            f"{', '.join(differing)}; set that on the Toolbox"
+        )
+    return toolbox

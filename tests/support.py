@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 from google import genai
+from google.genai import types
 
-from safetools import SchemaError, plan
+from safetools import SchemaError, Toolbox, plan
 
 ROOT = Path(__file__).parent.parent
 STRING = {"type": "string"}
@@ -52,6 +53,24 @@ def chunk(*parts, **candidate):
     """An answer, or a chunk of one. A string is a part with that text."""
     parts = [{"text": part} if isinstance(part, str) else part for part in parts]
     return {"candidates": [{"content": {"role": "model", "parts": parts}, **candidate}]}
+
+
+def call(name="t", args=None, id=None):
+    return types.FunctionCall(name=name, args=args, id=id)
+
+
+def results(parts):
+    return [part.function_response.response for part in parts]
+
+
+def echoing(declaration, **options):
+    toolbox = Toolbox(declaration, auto_rename=True, **options)
+    toolbox.handler(declaration["name"])(lambda args: args)
+    return toolbox
+
+
+def answer(declaration, args, **options):
+    return results(echoing(declaration, **options).respond([call(declaration["name"], args)]))[0]
 
 
 def events(logs, name):

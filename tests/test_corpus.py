@@ -7,8 +7,8 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from safetools import RESERVED, SchemaError, Toolbox, ToolFileError, lint, plan
-from safetools._fields import keys_in
 from safetools._schema.graph import Graph
+from safetools._schema.patterns import Matcher
 from safetools._schema.validation import Validator
 from safetools.testing._samples import sample
 
@@ -72,7 +72,7 @@ def test_the_toolboxs_validator_agrees_with_the_suite(shared):
     for file, group in read(shared, "json-schema-suite/*/*.json"):
         graph = Graph(group["schema"])
         for case in group["tests"] if not graph.problems else ():
-            if bool(Validator(graph, keys_in(case["data"])).errors(case["data"])) == case["valid"]:
+            if bool(Validator(graph).faults(case["data"], Matcher())) == case["valid"]:
                 wrong.add(file)
     assert wrong <= {"dynamicRef"}  # it takes the outermost anchor, whatever the way there
 

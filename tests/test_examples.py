@@ -9,10 +9,14 @@ OUTPUTS = {
         '"in_"]',
         '"in": "example"',
     ],
-    "reloading_service.py": [
-        "tools.yaml:7:9: set_reminder: in is",
-        "['note', 'minutes']",
-        "['note', 'delay']",
+    "service/demo.py": [
+        "GET /messages?from=cy (Bearer ann-token)",
+        "DELETE /messages/7 (Bearer ann-token)",
+        "Bo, who may only read: delete it.\n  {'error': 'There is no tool named",
+        "Kept the old tools",
+        "calendar.yaml:7:11",
+        'POST /events {"for": 30}(Bearer ann-token)',
+        "-> Done.",
     ],
     "mail_api.py": [
         "'from_' is a required",

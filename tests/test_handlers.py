@@ -12,25 +12,7 @@ from google.genai import types
 from safetools import SafetoolsError, Toolbox, ToolError, UnknownToolError
 from safetools.testing import Call
 
-from support import STRING, ask, obj, sync, tool, typed_tool
-
-
-def call(name="t", args=None, id=None):
-    return types.FunctionCall(name=name, args=args, id=id)
-
-
-def results(parts):
-    return [part.function_response.response for part in parts]
-
-
-def echoing(declaration, **options):
-    toolbox = Toolbox(declaration, auto_rename=True, **options)
-    toolbox.handler(declaration["name"])(lambda args: args)
-    return toolbox
-
-
-def answer(declaration, args, **options):
-    return results(echoing(declaration, **options).respond([call(declaration["name"], args)]))[0]
+from support import STRING, answer, ask, call, echoing, obj, results, sync, tool, typed_tool
 
 
 def test_a_whole_turn_through_the_sdk(gemini):

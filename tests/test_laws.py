@@ -31,7 +31,10 @@ def planned_or_none(schema, policy):
 
 def failures(errors):
     """Every keyword that failed. One verdict alone would hide a second failure behind the first."""
-    return sorted((str(error.validator), failures(error.context)) for error in errors)
+    errors = list(errors)
+    # A subschema that fails evaluates nothing, so beside it `unevaluated...` fails only as an echo.
+    causes = [error for error in errors if not str(error.validator).startswith("unevaluated")]
+    return sorted((str(error.validator), failures(error.context)) for error in causes or errors)
 
 
 @pytest.fixture(scope="module")

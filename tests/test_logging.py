@@ -1,3 +1,5 @@
+from safetools import Toolbox
+
 from support import ask, obj, python, tool, typed_tool
 
 
@@ -40,3 +42,12 @@ assert not structlog.is_configured()
     (line,) = done.stderr.splitlines()
     assert line.startswith("INFO:safetools:event='safetools.renamed'")
     assert "for_" in line
+
+
+def test_under_standard_logging_the_fields_are_on_the_record(caplog):
+    toolbox = Toolbox(tool(obj("a")))
+    toolbox.fallback(lambda tool, args: None)
+    toolbox.respond([{"name": "t", "args": {"a": 1}}])
+    (record,) = caplog.records
+    assert (record.event, record.tool, record.paths) == ("safetools.arguments_refused", "t", ["a"])
+    assert "safetools" in record.pathname and "structlog" not in record.pathname

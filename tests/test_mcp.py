@@ -2,13 +2,14 @@ import contextlib
 import sys
 
 import mcp
+import mcp.server
 import mcp.types
 import pytest
 
-from safetools import SchemaNameError, Toolbox
+from safetools import SchemaNameError, Toolbox, UnknownToolError
 from safetools.testing import Call
 
-from support import ROOT, obj, sync
+from support import ROOT, call, obj, results, sync
 
 
 @contextlib.asynccontextmanager
@@ -88,6 +89,95 @@ async def test_a_schema_is_taken_as_it_is():
     schema = obj({"a": {"oneOf": [{"$ref": "#"}, {"const": 1}]}}, additionalProperties=False)
     await (toolbox := Toolbox()).add_mcp(Session("a", schema=schema))
     assert toolbox.tools[0].function_declarations[0].parameters_json_schema == schema
+
+
+@sync
+async def test_a_real_server_is_stopped_started_and_added_again():
+    toolbox = Toolbox(auto_rename=True)
+    made = call("create_relations", {"relations": [{"from": "ann"}]})
+    for is_first in (True, False):
+        async with real_session() as session:
+            if not is_first:
+                with pytest.raises(SchemaNameError, match=r"(?s)^2 errors.*server="):
+                    await toolbox.add_mcp(session)
+            await toolbox.add_mcp(session, server="graph")
+            assert results(await toolbox.arespond([made])) == [{"output": {"from": "ann"}}]
+    assert toolbox.names == ("create_relations", "erase")
+
+
+@sync
+async def test_include_and_exclude_take_the_servers_own_names():
+    toolbox, session = Toolbox(), Session("read", "write", "erase")
+    with pytest.raises(UnknownToolError, match='did you mean "erase"'):
+        await toolbox.add_mcp(session, exclude=["erasee"])
+    await toolbox.add_mcp(session, "a_", server="a", include=["read"])
+    await toolbox.add_mcp(session, "b_", server="b", exclude="erase")
+    assert toolbox.names == ("a_read", "b_read", "b_write")
+    await toolbox.add_mcp(Session("write"), "b_", server="b", exclude=["erase"])
+    assert toolbox.names == ("a_read", "b_write")
+
+
+class Pages:
+    def __init__(self, page):
+        self.page = page
+
+    async def list_tools(self, cursor=None):
+        name, following = self.page(cursor)
+        return {"tools": [{"name": name, "inputSchema": obj()}], "nextCursor": following}
+
+
+@pytest.mark.parametrize(
+    ("pages", "listed"),
+    [
+        ({None: ("a", ""), "": ("b", None)}, ("a", "b")),
+        ({None: ("a", ""), "": ("a", "")}, ("a",)),
+        ({None: ("a", "x"), "x": ("b", "x")}, ("a", "b")),
+    ],
+)
+@sync
+async def test_an_empty_cursor_is_one_and_the_same_one_twice_ends_the_listing(pages, listed):
+    await (toolbox := Toolbox()).add_mcp(Pages(pages.get))
+    assert toolbox.names == listed
+
+
+@sync
+async def test_a_listing_without_end_is_refused():
+    with pytest.raises(ValueError, match="1,000 pages"):
+        await Toolbox().add_mcp(Pages(lambda cursor: ("a", f"{cursor}x")))
+
+
+@pytest.mark.skipif(not hasattr(mcp, "Client"), reason="needs mcp 2")
+@sync
+async def test_a_listing_that_the_client_has_cached_is_read_again():
+    offered = ["a"]
+
+    async def list_tools(context, params):
+        tools = [{"name": name, "inputSchema": obj()} for name in offered]
+        return mcp.types.ListToolsResult.model_validate({"tools": tools, "ttlMs": 600_000})
+
+    async with mcp.Client(mcp.server.Server("s", on_list_tools=list_tools)) as client:
+        await (toolbox := Toolbox()).add_mcp(client)
+        offered[:] = ["b"]
+        assert (await client.list_tools()).tools[0].name == "a"
+        await toolbox.add_mcp(client)
+    assert toolbox.names == ("b",)
+
+
+@sync
+async def test_fastmcps_client():
+    fastmcp = pytest.importorskip("fastmcp")
+    server = fastmcp.FastMCP("s")
+
+    @server.tool
+    def halve(type: int) -> int:
+        if type % 2:
+            raise fastmcp.exceptions.ToolError("odd")
+        return type // 2
+
+    async with fastmcp.Client(server) as client:
+        await (toolbox := Toolbox(auto_rename=True)).add_mcp(client)
+        parts = await toolbox.arespond([call("halve", {"type": n}) for n in (4, 3)])
+    assert results(parts) == [{"output": {"result": 2}}, {"error": "odd"}]
 
 
 def text(words):

@@ -13,7 +13,9 @@ from safetools._cli import main
 from safetools._client import ClientOptions
 from safetools._policy import OPTIONS
 
-GUARD = "*, tools=None, policy=None, on_malformed='log', retry_malformed=0, **options)"
+GUARD = (
+    "*, tools=None, toolbox=None, policy=None, on_malformed='log', retry_malformed=0, **options)"
+)
 SIGNATURES = {
     "MalformedCallError.save": "(self, path)",
     "lint": "(tools, *, policy=None, **options)",
@@ -33,12 +35,13 @@ SIGNATURES = {
     "Toolbox": "(tools=None, *, policy=None, **options)",
     "Toolbox.add": "(self, tools)",
     "Toolbox.load": "(self, path)",
-    "Toolbox.add_mcp": "(self, session, prefix='')",
+    "Toolbox.add_mcp": "(self, session, prefix='', *, server=None, include=None, exclude=())",
     "Toolbox.remove": "(self, *names)",
     "Toolbox.select": "(self, *names)",
     "Toolbox.handler": "(self, name)",
-    "Toolbox.respond": "(self, calls, *, on_error=None)",
-    "Toolbox.arespond": "(self, calls, *, on_error=None)",
+    "Toolbox.respond": "(self, calls, *, only=None, on_error=None)",
+    "Toolbox.arespond": "(self, calls, *, only=None, on_error=None)",
+    "Toolbox.fallback": "(self, function)",
     "testing.FakeGemini.client": "(self, **arguments)",
     "testing.FakeGemini.guarded": "(self, **arguments)",
     "testing.FakeGemini.script": "(self, *answers)",
@@ -74,8 +77,8 @@ def public(name):
 
 def test_names():
     assert " ".join(safetools.__all__) == (
-        "RESERVED AlreadyInstalledError Diagnosis Finding GuardedClient Installation "
-        "MalformedCallError Plan Policy SafetoolsError "
+        "RESERVED AlreadyInstalledError AsyncHandlerError Diagnosis Finding GuardedClient "
+        "Installation MalformedCallError NoHandlerError Plan Policy SafetoolsError "
         "SchemaError SchemaNameError ToolError ToolFileError Toolbox TranslationError Trial "
         "UnknownToolError UnsupportedSDKError assert_clean bisect install is_guarded lint plan"
     )

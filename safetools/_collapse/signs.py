@@ -1,6 +1,7 @@
 """Lesser signs that a call has gone wrong. They are only logged."""
 
 import contextlib
+import itertools
 import re
 from typing import Any
 
@@ -12,9 +13,10 @@ from safetools._guard.scope import Scope
 from safetools._log import log
 from safetools._names import MAX_TOOL_LENGTH
 from safetools._rename import json_path
-from safetools._schema.undeclared import undeclared_keys
+from safetools._schema.outline import Outlines
 
 _PUT_IN = re.compile("[0-9_]")
+_MOST_KEYS = 20  # of one call, since each is compared with every declared name
 
 
 def log_unknown_tool(model: str, name: object) -> None:
@@ -40,7 +42,8 @@ def log_altered_keys(scope: Scope, model: str, tool: CheckedTool, call: Call) ->
     for args in (call.args, *map(_skeleton, call.paths)):
         if all(key in tool.property_names for key in keys_in(args)):
             continue
-        for (*path, key), declared in undeclared_keys(graph.root, args, scope.matcher):
+        undeclared = Outlines(graph).undeclared_keys(args, scope.matcher)
+        for (*path, key), declared in itertools.islice(undeclared, _MOST_KEYS):
             letters = _PUT_IN.sub("", str(key))
             for name, nodes in declared.items():
                 steps = [*path, name]

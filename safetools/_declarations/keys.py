@@ -35,6 +35,11 @@ def squashed(key: object) -> str:
     return str(key).replace("_", "").lower()
 
 
+def is_extension(key: object) -> bool:
+    """Whether a key is the application's own, which OpenAPI marks with `x-`."""
+    return str(key).startswith(("x-", "X-"))
+
+
 def is_builtin(fields: Mapping[str, Any]) -> bool:
     if "type" in fields:
         return squashed(fields["type"]) in BUILTINS
@@ -46,7 +51,12 @@ def misspelt_schema_key(fields: Mapping[str, Any]) -> str | None:
     has_schema = any(fields.get(key) is not None for key in SCHEMA_KEYS)
     spellings = [squashed(key) for key in SCHEMA_KEYS]
     for key, value in fields.items():
-        if key in DECLARATION_KEYS or value is None or "output" in squashed(key):
+        if (
+            key in DECLARATION_KEYS
+            or is_extension(key)
+            or value is None
+            or "output" in squashed(key)
+        ):
             continue
         inner = members(value)
         if has_schema and (inner is None or "properties" not in inner):

@@ -9,6 +9,7 @@ from safetools._declarations.keys import (
     GROUP_KEYS,
     SCHEMA_KEYS,
     is_builtin,
+    is_extension,
     misspelt_schema_key,
 )
 from safetools._schema.snapshot import MAX_NODES, members
@@ -26,7 +27,7 @@ def holds_tools(document: object, *, is_expected: bool = False) -> bool:
         elif isinstance(value, dict):
             if is_meant_as_tool(value, is_under_tools) or _has_misplaced_tool(value):
                 return True
-            is_bare = "name" in value and DECLARATION_KEYS.issuperset(value)
+            is_bare = "name" in value and DECLARATION_KEYS.issuperset(_standard_keys(value))
             if (is_expected or is_under_tools) and (is_bare or is_builtin(value)):
                 return True
             keys = value if is_under_tools else value.keys() & {"tools", "result", "functions"}
@@ -34,6 +35,10 @@ def holds_tools(document: object, *, is_expected: bool = False) -> bool:
         if len(pending) > MAX_NODES:
             return True  # the reader says what is wrong
     return False
+
+
+def _standard_keys(fields: dict[str, Any]) -> list[str]:
+    return [key for key in fields if not is_extension(key)]
 
 
 def _has_misplaced_tool(fields: dict[str, Any]) -> bool:
@@ -47,7 +52,7 @@ def _has_misplaced_tool(fields: dict[str, Any]) -> bool:
 def is_meant_as_tool(fields: dict[str, Any], is_under_tools: bool) -> bool:
     has_schema = any(isinstance(fields.get(key), dict) for key in SCHEMA_KEYS)
     if "name" in fields:
-        is_plain = {"name", "description", *SCHEMA_KEYS}.issuperset(fields)
+        is_plain = {"name", "description", *SCHEMA_KEYS}.issuperset(_standard_keys(fields))
         if is_under_tools or has_schema or (is_plain and " " not in str(fields["name"])):
             return True
         # A GitHub Action has `name` and `inputs`, so here the value must look like a schema.

@@ -12,6 +12,7 @@ from safetools._declarations.keys import (
     GROUP_KEYS,
     SCHEMA_KEYS,
     is_builtin,
+    is_extension,
     misspelt_schema_key,
     squashed,
 )
@@ -84,7 +85,8 @@ class _Reader:
             if rest:
                 self.tools.builtins.append((rest, origin))
         elif "function" in fields and (inner := members(fields["function"])) is not None:
-            self._read_declaration(inner, _below(origin, "function"), is_gemini=False)
+            own = {key: value for key, value in fields.items() if is_extension(key)}
+            self._read_declaration({**own, **inner}, _below(origin, "function"), is_gemini=False)
             for key in fields.keys() & SCHEMA_KEYS:
                 self._refuse(_below(origin, key), f"`{key}` belongs inside `function`", "")
         elif kind is None and "name" in fields:

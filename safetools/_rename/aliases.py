@@ -10,6 +10,8 @@ import unicodedata
 import zlib
 from collections.abc import Container
 
+import humps
+
 from safetools._names import MAX_PROPERTY_LENGTH, MAX_TOOL_LENGTH, is_identifier, is_tool_name
 from safetools._policy import Case, Policy
 
@@ -36,8 +38,6 @@ def cased_name(name: str, policy: Policy) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def _convert(name: str, case: Case) -> str:
-    import humps
-
     return humps.camelize(name) if case == "camel" else humps.decamelize(name)
 
 

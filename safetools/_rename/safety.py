@@ -1,18 +1,14 @@
 """Finds the renames that would change what a schema means."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
 
-from safetools._locks import lazy
 from safetools._names import quoted
 from safetools._rename.assign import aliases_at
 from safetools._schema.graph import Graph
 from safetools._schema.node import Node, Problem
 from safetools._schema.patterns import Matcher
 from safetools._schema.position import Position, identity
-
-if TYPE_CHECKING:
-    from safetools._schema.validation import Validator
+from safetools._schema.validation import Validation, Validator
 
 _MOST_COMPARISONS = 10_000
 _OTHER_NAME = "choose a name with `rename` that the schema treats alike, or `allow` this one"
@@ -29,6 +25,7 @@ class Safety:
         self._graph = graph
         self._renaming = renaming
         self._matcher = matcher
+        self._validator = Validator(graph)
         self._unresolved = {each.node for each in graph.references if each.target is None}
 
     def problems(self, positions: list[Position], *, exact: bool) -> list[Problem]:
@@ -76,21 +73,14 @@ class Safety:
                         yield _unsafe(position, key, alias, f"`propertyNames` {why}")
 
     def _treated_differently(self, constraint: Node, key: str, alias: str) -> str | None:
-        validator = self._validator
-        validator.undecided.clear()
+        validation = Validation(self._validator, self._matcher)
         try:
-            before, after = (not validator.errors(name, constraint) for name in (key, alias))
+            before, after = (not validation.faults(constraint, name) for name in (key, alias))
         except RecursionError:
             return "refers to itself without end"
-        if validator.undecided:
+        if validation.is_undecided:
             return "has a pattern that cannot be compiled, or takes too long to match"
         return None if before == after else "accepts only one of the two"
-
-    @lazy
-    def _validator(self) -> "Validator":
-        from safetools._schema.validation import Validator  # `jsonschema` is slow to import
-
-        return Validator(self._graph)
 
     def _unique_items(self, position: Position, exact: bool) -> Iterator[Problem]:
         """Equal items stay equal only if every index renames the same keys."""

@@ -32,6 +32,10 @@ class Graph:
         self.objects = walk.objects
         self.problems = walk.problems
 
+    def is_only_a_reference(self, node: Node) -> bool:
+        """Whether a node's other keywords do not count: up to draft 7, none beside `$ref` does."""
+        return "$ref" in node.schema and "draft-0" in str(self.root.schema.get("$schema"))
+
     def leading_to(self, goals: Iterable[Node]) -> set[Node]:
         """`goals`, and every node that describes a value with one of theirs inside it."""
         ends = set(goals)

@@ -108,6 +108,7 @@ COUNTS = frozenset(
     for bound in ("min", "max")
     for what in ("Items", "Length", "Properties", "Contains")
 )
+BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
 TYPES = frozenset({"object", "array", "string", "number", "integer", "boolean", "null"})
 
 _STANDARD = _spelt(

@@ -6,6 +6,8 @@ import re
 import time
 from typing import Any
 
+from safetools._locks import IMPORT_LOCK
+
 _SECONDS = 0.25
 _SLOW = 0.02
 # `regex` unrolls counted repeats when it compiles, so their product is memory.
@@ -45,13 +47,14 @@ class Matcher:
 
 @functools.lru_cache(maxsize=256)
 def _compile(pattern: str) -> Any:
-    import regex  # slow to import, and few schemas need it
-
     repeats = [(group, int(count[:12]) or 1) for group, count in _REPEAT.findall(pattern)]
     of_groups = math.prod(count for group, count in repeats if group)
     if of_groups * sum((count for group, count in repeats if not group), 1) > _MOST_REPEATS:
         return None
-    try:
-        return regex.compile(pattern, regex.V0, cache_pattern=False)
-    except Exception:  # besides `regex.error`, bad patterns give ValueError, RecursionError, ...
-        return None
+    with IMPORT_LOCK:
+        import regex  # slow to import, and few schemas need it
+
+        try:
+            return regex.compile(pattern, regex.V0, cache_pattern=False)
+        except Exception:  # besides `regex.error`, bad patterns give ValueError, RecursionError...
+            return None

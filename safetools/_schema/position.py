@@ -17,8 +17,17 @@ _IN_PLACE = operator.attrgetter("in_place")
 
 
 class Position:
+    """The nodes for one place: `seeds`, and all that `edges` lead to.
+
+    Unless `whole`, a schema for other members is passed over if it can hold no name.
+    """
+
     def __init__(
-        self, seeds: Iterable[Node], edges: Callable[[Node], Iterable[Node]] = _IN_PLACE
+        self,
+        seeds: Iterable[Node],
+        edges: Callable[[Node], Iterable[Node]] = _IN_PLACE,
+        *,
+        whole: bool = False,
     ) -> None:
         self.nodes = reachable(seeds, edges)
         self.objects = [node for node in self.nodes if node.properties]
@@ -27,7 +36,8 @@ class Position:
         self.width = 0  # items from this index on are all described alike
         self._evaluators: dict[Node, list[Node]] = {}
         for node in self.nodes:
-            if node.patterns or _has_parts(node.other_members or node.unevaluated_members):
+            others = node.other_members or node.unevaluated_members
+            if node.patterns or (others and (whole or _has_parts(others))):
                 self.open.append(node)
             if node.prefix or node.other_items or node.any_item or node.unevaluated_items:
                 self.arrays.append(node)
@@ -115,8 +125,8 @@ class Position:
 _OPAQUE = frozenset({"type", "format", "description", "title", "nullable"})
 
 
-def _has_parts(node: Node | None) -> bool:
-    return node is not None and not _OPAQUE.issuperset(node.schema)
+def _has_parts(node: Node) -> bool:
+    return not _OPAQUE.issuperset(node.schema)
 
 
 def identity(seeds: Iterable[Node]) -> frozenset[Node]:

@@ -4,6 +4,8 @@ import enum
 from collections.abc import Mapping
 from typing import Any
 
+from safetools._frozen import FrozenList, FrozenMap
+
 MAX_DEPTH = 100
 MAX_NODES = 200_000
 # A level of schema takes up to two of JSON, and the innermost one may hold a small value.
@@ -66,3 +68,28 @@ def _copy(value: Any, depth: int, budget: list[int]) -> Any:
         return value.value
     fields = members(value)
     return value if fields is None else _copy(dict(fields), depth, budget)
+
+
+def frozen(value: Any) -> Any:
+    """A read-only copy of plain data. What is shared stays shared, so it needs no limit."""
+    copies: dict[int, Any] = {}
+    pending: list[tuple[Any, Any]] = []
+
+    def copy_of(original: Any) -> Any:
+        if type(original) in SCALARS or isinstance(original, enum.Enum):
+            return getattr(original, "value", original)
+        if id(original) not in copies:
+            is_list = isinstance(original, _SEQUENCES)
+            if not is_list and members(original) is None:
+                return original
+            copies[id(original)] = FrozenList() if is_list else FrozenMap()
+            pending.append((original, copies[id(original)]))
+        return copies[id(original)]
+
+    root = copy_of(value)
+    for original, copied in pending:
+        if isinstance(copied, list):
+            list.extend(copied, map(copy_of, original))
+        else:
+            dict.update(copied, {k: copy_of(v) for k, v in (members(original) or {}).items()})
+    return root

@@ -1,151 +1,250 @@
-"""Validates a value against a schema of any supported dialect, with `jsonschema`.
+"""Validates a value against a graph, in any of the supported dialects.
 
-The graph is restated in draft 2020-12, with its references already resolved. Keywords with
-unusable values are left out, and no foreign pattern is left for `re` to run.
+No subschema is applied to one value twice, so the time is linear. That is why this is not left to a
+library: `jsonschema` and `jsonschema-rs` both take exponential time on nested
+`unevaluatedProperties` and on shared references, and neither can share one time allowance among
+patterns. The tests hold it to the JSON Schema test suite, and to `jsonschema` on random schemas.
 """
 
-import contextlib
-import math
-import re
-from collections.abc import Iterable, Iterator
-from fractions import Fraction
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-import jsonschema
-import referencing
-from jsonschema.exceptions import ValidationError, best_match
-
+from safetools._schema.assertions import Fault, assertions, json_kind, usable_keywords
 from safetools._schema.graph import Graph
-from safetools._schema.keywords import COUNTS, SUBSCHEMAS, TYPES, Holds, standard
-from safetools._schema.node import Node
+from safetools._schema.node import Node, Step
 from safetools._schema.patterns import Matcher
-from safetools._schema.typed import enum_members
 
-_DRAFT = jsonschema.Draft202012Validator
-_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
+MOST_FAULTS = 10
+
+
+class _Prepared:
+    """One node's keywords, sorted for validating."""
+
+    def __init__(self, node: Node, graph: Graph) -> None:
+        self.is_nullable = node.schema.get("nullable") is True
+        self.targets = node.targets[:1]
+        self.node = node = Node({}, None, 0) if graph.is_only_a_reference(node) else node
+        self.keywords = usable_keywords(node, typed=graph.typed)
+        self.assertions = assertions(self.keywords)
+        self.under: defaultdict[str, list[Node]] = defaultdict(list)
+        for child in node.children:
+            self.under[child.keyword].append(child)
+        self.dependents = {
+            child.key: child for child in node.under("dependentSchemas", "dependencies")
+        }
+        self.has_branches = bool(self.targets or node.in_place)
 
 
 class Validator:
-    """For one task: `keys` are all the object keys in the values that it will be asked about."""
+    """A schema that is ready for many values. Safe across threads."""
 
-    def __init__(self, graph: Graph, keys: Iterable[str] = ()) -> None:
-        self.undecided: set[str] = set()  # patterns that gave no verdict
-        self._keys = set(keys)
-        self._matcher = Matcher()
-        self._verdicts: dict[tuple[str, int], bool] = {}
-        self._forms: dict[Node, Any] = {}
-        self._typed = graph.typed
-        self._root = graph.root
-        for node in graph.nodes:
-            self._restate(node)
-        targets = {target for node in graph.nodes for target in node.targets}
-        definitions = {str(id(target)): self._forms[target] for target in targets}
-        keywords = {"pattern": self._pattern, "$ref": self._ref, "multipleOf": _multiple_of}
-        extended = jsonschema.validators.extend(_DRAFT, keywords)  # type: ignore[no-untyped-call]
-        self._validator = extended({"$defs": definitions}, registry=referencing.Registry())
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._prepared: dict[Node, _Prepared] = {}
 
-    def errors(self, value: Any, node: Node | None = None) -> list[ValidationError]:
-        """The most telling error of each failure. Raises `RecursionError` on a loop of `$ref`."""
-        self._verdicts.clear()
-        validator = self._validator.evolve(schema=self._forms[node or self._root])
-        return [best_match([error]) for error in validator.iter_errors(value)]
+    def faults(self, value: Any, matcher: Matcher) -> list[Fault]:
+        """The first few faults. Raises `RecursionError` on a loop of `$ref` that reads nothing."""
+        return Validation(self, matcher).faults(self.graph.root, value)[:MOST_FAULTS]
 
-    def _pattern(self, _: Any, pattern: str, value: Any, __: Any) -> Iterator[ValidationError]:
-        if isinstance(value, str) and not self._matches(pattern, value, otherwise=True):
-            yield ValidationError(f"{value!r} does not match {pattern!r}")
+    def prepared(self, node: Node) -> _Prepared:
+        if node not in self._prepared:
+            self._prepared[node] = _Prepared(node, self.graph)
+        return self._prepared[node]
 
-    def _matches(self, pattern: str, text: str, *, otherwise: bool) -> bool:
-        verdict = self._matcher.search(pattern, text)
-        if verdict is None:
-            self.undecided.add(pattern)
-            # A search that does not end is one that keeps failing.
-            return otherwise and pattern not in self._matcher.timed_out
+
+class Validation:
+    """One run of a validator. The values must stay alive and unchanged while it is in use."""
+
+    def __init__(self, validator: Validator, matcher: Matcher) -> None:
+        self.is_undecided = False  # whether a pattern has given no verdict
+        self._prepared = validator.prepared
+        self._matcher = matcher
+        self._faults: dict[tuple[Node, int], list[Fault]] = {}
+        self._evaluated: dict[tuple[Node, int], set[Step]] = {}
+
+    def faults(self, node: Node, value: Any) -> list[Fault]:
+        if node.verdict is not None:
+            return [] if node.verdict else [Fault("not", value)]
+        schema = self._prepared(node)
+        if value is None and schema.is_nullable:
+            return []
+        kind = json_kind(value)
+        found = []
+        for keyword, about, holds, operand, written in schema.assertions:
+            if (about is None or about == kind) and not holds(value, operand):
+                found.append(Fault(keyword, value, written))
+                if keyword == "type":  # the rest would only repeat it
+                    return found
+        if kind == "object":
+            self._add_of_object(found, schema, value)
+        elif kind == "array":
+            self._add_of_array(found, schema, value)
+        elif kind == "string" and not self._fits(schema.keywords.get("pattern"), value):
+            found.append(Fault("pattern", value, schema.keywords["pattern"]))
+        if schema.has_branches:
+            for branch in self._required_branches(schema, value):
+                found += self._in_place(branch, value)
+            found += self._of_alternatives(schema, value)
+        return found
+
+    def _in_place(self, node: Node, value: Any) -> list[Fault]:
+        """`faults`, for a subschema that several ways may lead to with the same value."""
+        key = node, id(value)
+        if key not in self._faults:
+            self._faults[key] = self.faults(node, value)[:MOST_FAULTS]
+        return self._faults[key]
+
+    def _fits(self, pattern: str | None, text: str) -> bool:
+        """A pattern that cannot be compiled is passed over. One whose search does not end fails."""
+        if pattern is None:
+            return True
+        verdict = self._matches(pattern, text)
+        return pattern not in self._matcher.timed_out if verdict is None else verdict
+
+    def _matches(self, pattern: str, text: Any) -> bool | None:
+        verdict = self._matcher.search(pattern, str(text))
+        self.is_undecided = self.is_undecided or verdict is None
         return verdict
 
-    def _ref(self, validator: Any, ref: str, value: Any, schema: Any) -> Iterator[ValidationError]:
-        # Without a memory, definitions that each refer twice to the next take exponential time.
-        key = ref, id(value)
-        if key not in self._verdicts:
-            errors = list(_DRAFT.VALIDATORS["$ref"](validator, ref, value, schema))
-            self._verdicts[key] = not errors
-            yield from errors[:20]
-        elif not self._verdicts[key]:
-            yield ValidationError(f"{value!r} is not valid here")
+    # Members and items
 
-    def _restate(self, node: Node) -> Any:
-        if node in self._forms:
-            return self._forms[node]
-        form = _assertions(node, typed=self._typed)
-        for child in node.children:
-            self._place(form, node, child)
-        if node.targets:
-            form["$ref"] = f"#/$defs/{id(node.targets[0])}"
-        if node.schema.get("nullable") is True:
-            form = {"if": {"type": "null"}, "else": form}
-        self._forms[node] = form if node.verdict is None else node.verdict
-        return self._forms[node]
+    def _add_of_object(self, found: list[Fault], schema: _Prepared, value: dict[str, Any]) -> None:
+        node, required = schema.node, schema.keywords.get("required", ())
+        for name in required:
+            if name not in value:
+                found.append(Fault("required", None, name))
+                if len(found) >= MOST_FAULTS:
+                    return
+        if needs := schema.keywords.get("dependentRequired"):
+            missing = ((k, name) for k in value for name in needs.get(k, ()) if name not in value)
+            found += (Fault("dependentRequired", *each) for each in missing)
+        rest = self._unevaluated(schema, value, node.unevaluated_members)
+        for key, member in value.items():
+            if len(found) >= MOST_FAULTS:
+                return
+            for child in rest.get(key) or self._describing(node, key):
+                if not (faults := self.faults(child, member)):
+                    continue
+                if child.verdict is False and key not in node.properties:
+                    found.append(Fault("additionalProperties", None, key))
+                elif member is None and key in node.properties and key not in required:
+                    found.append(Fault("null", None, key, (key,)))
+                else:
+                    found += (fault.below(key) for fault in faults)
+            for constraint in schema.under.get("propertyNames", ()):
+                if self._in_place(constraint, key):
+                    found.append(Fault("propertyNames", None, key))
 
-    def _place(self, form: dict[str, Any], node: Node, child: Node) -> None:
-        keyword, subschema = child.keyword, self._restate(child)
-        if keyword in ("$defs", "definitions", "contentSchema") or keyword not in SUBSCHEMAS:
-            return
-        if keyword in ("items", "additionalItems") and child.key is None:
-            if child in node.other_items:
-                form["items"] = subschema
-        elif keyword == "patternProperties":
-            # In place of the pattern, one that lists the keys which it matches.
-            keys = (k for k in self._keys if self._matches(str(child.key), k, otherwise=False))
-            if listed := [rf"\A{re.escape(key)}\Z" for key in sorted(keys)]:
-                patterns = form.setdefault(keyword, {})
-                patterns.setdefault("|".join(listed), {"allOf": []})["allOf"].append(subschema)
-        elif child.key is None:
-            form[keyword] = subschema
-        elif SUBSCHEMAS[keyword].holds is Holds.MAP:
-            keyword = "dependentSchemas" if keyword == "dependencies" else keyword
-            form.setdefault(keyword, {})[child.key] = subschema
+    def _describing(self, node: Node, key: str) -> Sequence[Node]:
+        children = [node.properties[key]] if key in node.properties else []
+        if node.patterns:
+            children += (each for text, each in node.patterns.items() if self._matches(text, key))
+        return children or ([node.other_members] if node.other_members else ())
+
+    def _add_of_array(self, found: list[Fault], schema: _Prepared, value: list[Any]) -> None:
+        node = schema.node
+        if node.any_item:
+            count = len(self._contained(node.any_item, value))
+            if count < (least := schema.keywords.get("minContains", 1)):
+                found.append(Fault("minContains", value, least))
+            if count > (most := schema.keywords.get("maxContains", count)):
+                found.append(Fault("maxContains", value, most))
+        rest = self._unevaluated(schema, value, node.unevaluated_items)
+        for index, item in enumerate(value):
+            for child in rest.get(index) or node.prefix[index : index + 1] or node.other_items:
+                if child.verdict is False and child in node.other_items:
+                    found.append(Fault("maxItems", value, index))
+                    return
+                if faults := self.faults(child, item):
+                    found += (fault.below(index) for fault in faults)
+            if len(found) >= MOST_FAULTS:
+                return
+
+    def _contained(self, node: Node, items: list[Any]) -> list[int]:
+        return [index for index, item in enumerate(items) if not self._in_place(node, item)]
+
+    # Subschemas for the same value
+
+    def _required_branches(self, schema: _Prepared, value: Any) -> Iterator[Node]:
+        yield from schema.targets
+        yield from schema.under.get("allOf", ())
+        for condition in schema.under.get("if", ()):
+            yield from schema.under.get("else" if self._in_place(condition, value) else "then", ())
+        if schema.dependents and isinstance(value, dict):
+            yield from filter(None, map(schema.dependents.get, value))
+
+    def _of_alternatives(self, schema: _Prepared, value: Any) -> Iterator[Fault]:
+        for keyword in ("anyOf", "oneOf"):
+            failures = []
+            for branch in (branches := schema.under.get(keyword, ())):
+                if faults := self._in_place(branch, value):
+                    failures.append(faults)
+                elif keyword == "anyOf":
+                    break
+            if branches and len(failures) == len(branches):
+                yield from _most_telling(failures, value)
+            elif keyword == "oneOf" and len(branches) - len(failures) > 1:
+                yield Fault("oneOf", value)
+        if any(not self._in_place(each, value) for each in schema.under.get("not", ())):
+            yield Fault("not", value)
+
+    # `unevaluatedProperties` and `unevaluatedItems`
+
+    def _unevaluated(
+        self, schema: _Prepared, value: Any, child: Node | None
+    ) -> dict[Any, list[Node]]:
+        """The keys or indexes that no other keyword describes, each with `child`."""
+        if child is None:
+            return {}
+        evaluated = self._evaluated_beside(schema, value)
+        return {step: [child] for step in _steps(value) if step not in evaluated}
+
+    def _evaluated_beside(self, schema: _Prepared, value: Any) -> set[Step]:
+        node = schema.node
+        steps: set[Step]
+        if isinstance(value, dict):
+            steps = {key for key in value if self._describing(node, key)}
         else:
-            form.setdefault("prefixItems" if keyword == "items" else keyword, []).append(subschema)
+            steps = set(range(len(value))[: None if node.other_items else len(node.prefix)])
+            steps.update(self._contained(node.any_item, value) if node.any_item else ())
+        optional = (
+            each for name in ("anyOf", "oneOf", "if") for each in schema.under.get(name, ())
+        )
+        fitting = [each for each in optional if not self._in_place(each, value)]
+        for branch in (*self._required_branches(schema, value), *fitting):
+            steps |= self._evaluated_by(branch, value)
+        return steps
+
+    def _evaluated_by(self, node: Node, value: Any) -> set[Step]:
+        key = node, id(value)
+        if key not in self._evaluated:
+            schema = self._prepared(node)
+            own = schema.node
+            takes_all = (
+                own.unevaluated_members if isinstance(value, dict) else own.unevaluated_items
+            )
+            steps = set(_steps(value)) if takes_all else self._evaluated_beside(schema, value)
+            self._evaluated[key] = steps
+        return self._evaluated[key]
 
 
-def _assertions(node: Node, *, typed: bool) -> dict[str, Any]:
-    """The keywords of one node that hold no subschema."""
-    schema = {standard(keyword): value for keyword, value in node.schema.items()}
-    form: dict[str, Any] = {}
-    if (types := node.types) and TYPES.issuperset(types):
-        form["type"] = types
-    for keyword in COUNTS.intersection(schema):
-        with contextlib.suppress(TypeError, ValueError, OverflowError):
-            form[keyword] = int(schema[keyword])  # Google's JSON writes counts as text
-    for keyword in _BOUNDS:
-        if type(schema.get(keyword)) in (int, float):
-            form[keyword] = schema[keyword]
-    if not 0 < form.get("multipleOf", 1) < math.inf:
-        del form["multipleOf"]
-    for bound in ("minimum", "maximum"):  # draft 4 and OpenAPI 3.0
-        if schema.get(exclusive := f"exclusive{bound.title()}") is True and bound in form:
-            form[exclusive] = form.pop(bound)
-    for keyword, kind in (("enum", list), ("pattern", str), ("uniqueItems", bool)):
-        if isinstance(schema.get(keyword), kind):
-            form[keyword] = schema[keyword]
-    if "const" in schema:
-        form["const"] = schema["const"]
-    if typed and "enum" in form:
-        form["enum"] = enum_members(node)
-    if isinstance(schema.get("required"), list):
-        form["required"] = _texts(schema["required"])
-    for keyword in ("dependencies", "dependentRequired"):
-        if isinstance(schema.get(keyword), dict):
-            needs = {k: _texts(v) for k, v in schema[keyword].items() if isinstance(v, list)}
-            form["dependentRequired"] = form.get("dependentRequired", {}) | needs
-    return form
+def _steps(value: Collection[Any]) -> Iterable[Step]:
+    return value if isinstance(value, dict) else range(len(value))
 
 
-def _texts(names: list[Any]) -> list[str]:
-    return [name for name in names if isinstance(name, str)]
+def _most_telling(failures: list[list[Fault]], value: Any) -> list[Fault]:
+    """Of alternatives that all fail, the faults of the one that was most likely meant."""
 
+    def distance(faults: list[Fault]) -> tuple[bool, bool, int]:
+        is_other_type = any(each.keyword == "type" and not each.path for each in faults)
+        has_other_tag = any(each.keyword in ("const", "enum") and each.path for each in faults)
+        return is_other_type, has_other_tag, len(faults)
 
-def _multiple_of(_: Any, factor: float, value: Any, __: Any) -> Iterator[ValidationError]:
-    """In decimal, as JSON writes numbers: in binary, 19.99 is no multiple of 0.01."""
-    is_number = type(value) is int or (type(value) is float and math.isfinite(value))
-    if is_number and Fraction(str(value)) % Fraction(str(factor)):
-        yield ValidationError(f"{value!r} is not a multiple of {factor}")
+    least = min(map(distance, failures))
+    nearest = [faults[0] for faults in failures if distance(faults) == least]
+    if all(fault.keyword == "type" and not fault.path for fault in nearest):
+        return [Fault("type", value, list({t: None for each in nearest for t in each.operand}))]
+    if len(nearest) == 1 or any(fault.keyword == "anyOf" for fault in nearest):
+        return min(failures, key=distance)
+    return [Fault("anyOf", value, nearest[:5])]

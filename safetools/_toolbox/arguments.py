@@ -1,60 +1,115 @@
 """Checks a call's arguments, and words the faults for the model, which knows only wire names."""
 
-import difflib
-from collections.abc import Iterable
-from typing import Any
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
+from safetools._check.tool import CheckedTool
 from safetools._errors import TranslationError
-from safetools._fields import keys_in
-from safetools._names import quoted
-from safetools._rename.plan import Plan
+from safetools._names import did_you_mean, quoted
 from safetools._rename.translate import dotted
 from safetools._schema.graph import Graph
 from safetools._schema.node import Step
+from safetools._schema.outline import Outlines
 from safetools._schema.patterns import Matcher
-from safetools._schema.undeclared import undeclared_keys
+from safetools._schema.validation import MOST_FAULTS, Validator
+from safetools._toolbox.slips import mend
 
-_MOST_FAULTS = 10
 _LONGEST_FAULT = 400
+_ABOUT_A_KEY = ("required", "dependentRequired", "additionalProperties", "propertyNames")
 
-Fault = tuple[Iterable[Step], str]
+
+class Mistake(NamedTuple):
+    """What is wrong at `path`. `key` is set if that is a key below it, missing or unwanted."""
+
+    path: Sequence[Step]
+    message: str
+    key: Step | None = None
 
 
-def faults_in(args: dict[str, Any], plan: Plan, wire_graph: Graph | None) -> list[Fault]:
-    """Arguments are valid exactly when their wire form is, so it is that which is validated."""
-    from safetools._schema.validation import Validator  # `jsonschema` is slow to import
+class WrongArguments(Exception):
+    """Arguments that no handler may get."""
 
-    try:
-        wire_args = plan.to_wire(args)
-        if wire_graph is None:
-            return []
-        errors = Validator(wire_graph, keys_in(wire_args)).errors(wire_args)
-    except TranslationError:
-        return [((), "the arguments are nested too deeply, or hold a key twice")]
-    except RecursionError:
-        return [((), "the arguments are nested too deeply to be checked")]
-    faults: list[Fault] = [(error.absolute_path, error.message) for error in errors]
-    for (*path, key), declared in undeclared_keys(wire_graph.root, wire_args, Matcher()):
-        faults.append(
-            (path, f"{quoted(key)} is not a declared property{closest(str(key), declared)}")
+    def __init__(self, mistakes: Iterable[Mistake]) -> None:
+        self.mistakes = list(itertools.islice(mistakes, MOST_FAULTS))
+
+
+class Parameters:
+    """What one tool takes. Safe across threads.
+
+    Arguments are valid exactly when their wire form is, so it is that which is validated.
+    """
+
+    def __init__(self, tool: CheckedTool) -> None:
+        self._tool = tool
+        self._plan = tool.plan
+        graph = tool.graph
+        if graph and tool.wire_fields:
+            graph = Graph(tool.wire_fields[tool.declaration.schema_keys[-1]], typed=graph.typed)
+        self._validator = Validator(graph or Graph(True))
+        self._outlines = Outlines(self._validator.graph)
+
+    def accept(self, args: dict[str, Any], matcher: Matcher) -> dict[str, Any]:
+        """A mended copy of `args`. Raises `WrongArguments`, in wire names."""
+        translate, root = self._plan._translate, self._outlines.root
+        try:
+            wire = translate(args, to_wire=True, matcher=matcher)
+            mend(wire, root, matcher, texts=False)
+            faults = self._validator.faults(wire, matcher)
+            while faults and mend(wire, root, matcher, texts=True):
+                # In a text too, a model that writes an original name is understood.
+                original = translate(wire, to_wire=False, matcher=matcher)
+                wire = translate(original, to_wire=True, matcher=matcher)
+                mend(wire, root, matcher, texts=False)
+                faults = self._validator.faults(wire, matcher)
+        except TranslationError:
+            problem = "the arguments are nested too deeply, or hold a key twice"
+            raise WrongArguments([Mistake((), problem)]) from None
+        except RecursionError:
+            problem = "the arguments are nested too deeply to be checked"
+            raise WrongArguments([Mistake((), problem)]) from None
+        mistakes = [
+            Mistake(each.path, each.message, each.operand if each.keyword in _ABOUT_A_KEY else None)
+            for each in faults
+        ]
+        mistakes += itertools.islice(self._undeclared(wire, matcher), MOST_FAULTS)
+        if mistakes:
+            raise WrongArguments(mistakes)
+        return translate(wire, to_wire=False, matcher=matcher) if self._tool.wire_fields else wire
+
+    def _undeclared(self, wire: dict[str, Any], matcher: Matcher) -> Iterator[Mistake]:
+        for (*path, key), declared in self._outlines.undeclared_keys(wire, matcher):
+            question = did_you_mean(str(key), declared)
+            yield Mistake(path, f"{quoted(key)} is not a declared property{question}", key)
+
+    def in_wire_names(self, wrong: WrongArguments, matcher: Matcher) -> WrongArguments:
+        translate = self._plan._translator.path
+        return WrongArguments(
+            each._replace(path=translate(each.path, to_wire=True, matcher=matcher))
+            for each in wrong.mistakes
         )
-    return faults
 
+    def for_the_model(self, wrong: WrongArguments) -> str:
+        lines = []
+        for path, message, _ in wrong.mistakes:
+            if len(message) > _LONGEST_FAULT:
+                message = f"{message[: _LONGEST_FAULT - 100]} ... {message[-100:]}"
+            lines.append(f"- {place}: {message}" if (place := dotted(path)) else f"- {message}")
+        headline = f"{self._plan.name} was not run. Call it again with these corrected:"
+        return "\n".join([headline, *dict.fromkeys(lines)])
 
-def wrong_arguments(plan: Plan, faults: list[Fault]) -> str:
-    lines = []
-    for path, message in faults[:_MOST_FAULTS]:
-        if len(message) > _LONGEST_FAULT:  # the value comes first, and the reason last
-            message = f"{message[:100]} ... {message[100 - _LONGEST_FAULT :]}"
-        lines.append(f"- {place}: {message}" if (place := dotted(path)) else f"- {message}")
-    return "\n".join([f"{plan.name} was not run. Call it again with these corrected:", *lines])
+    def for_the_log(self, wrong: WrongArguments, matcher: Matcher) -> list[str]:
+        """The paths in original names. A key that is not declared may be user data, and is `*`."""
+        paths = []
+        for path, _, key in wrong.mistakes:
+            steps = [*path] if key is None else [*path, key]
+            steps = self._plan._translator.path(steps, to_wire=False, matcher=matcher)
+            names = self._tool.property_names
+            paths.append(dotted(s if isinstance(s, int) or s in names else "*" for s in steps))
+        return list(dict.fromkeys(paths))
 
 
 def unknown_tool(name: str, wire_names: Iterable[str]) -> str:
+    """What the model is told of a tool that it may not call."""
     bare = name.removeprefix("default_api").lstrip(".:")
-    return f"There is no tool named {quoted(name)}{closest(bare, wire_names) or '.'}"
-
-
-def closest(name: str, choices: Iterable[str]) -> str:
-    close = difflib.get_close_matches(name[:200], choices, n=1, cutoff=0.5)
-    return f"; did you mean {quoted(close[0])}?" if close else ""
+    return f"There is no tool named {quoted(name)}{did_you_mean(bare, wire_names) or '.'}"

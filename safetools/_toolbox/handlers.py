@@ -3,26 +3,23 @@
 import inspect
 import json
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import pydantic
 
-from safetools._names import quoted
-from safetools._schema.node import Step
+from safetools._names import counted, quoted
+from safetools._toolbox.arguments import Mistake, WrongArguments
 
 Arguments = dict[str, Any]
-
-
-class WrongArguments(Exception):
-    """Each fault is a path, in original names, and what is wrong there."""
-
-    def __init__(self, faults: list[tuple[tuple[Step, ...], str]]) -> None:
-        self.faults = faults
+Fallback = Callable[[Any, Arguments], Any]
 
 
 class Handler(NamedTuple):
-    """`bind` turns arguments into a call that is ready to run, or raises `WrongArguments`."""
+    """What runs a tool.
+
+    `bind` turns arguments into a call that is ready to run, or raises `WrongArguments`.
+    """
 
     bind: Callable[[Arguments], Callable[[], Any]]
     is_async: bool
@@ -30,24 +27,33 @@ class Handler(NamedTuple):
 
 def dict_handler(function: Callable[[Arguments], Any]) -> Handler:
     """Raises `TypeError` unless `function` can be called with one dict."""
+    advice = "a handler takes one dict; to have parameters by name, add the function as a tool"
+    _check_takes_dicts(function, 1, advice)
+    return Handler(lambda args: lambda: function(args), _is_async(function))
+
+
+def fallback_handlers(function: Fallback) -> Callable[[Mapping[str, Any]], Handler]:
+    """What makes a handler of `function` for any declaration."""
+    _check_takes_dicts(function, 2, "a fallback takes the tool's declaration and its arguments")
+    is_async = _is_async(function)
+    return lambda tool: Handler(lambda args: lambda: function(tool, args), is_async)
+
+
+def _check_takes_dicts(function: Callable[..., Any], count: int, advice: str) -> None:
     if not callable(function):
         raise TypeError(f"a handler must be callable, and {function!r} is not")
-    name = getattr(function, "__qualname__", repr(function))
-    advice = "a handler takes one dict; to have parameters by name, add the function as a tool"
     try:
         signature = inspect.signature(function)
     except ValueError:  # some built-ins have none
-        pass
-    else:
-        try:
-            (parameter,) = signature.bind({}).arguments
-        except TypeError:
-            raise TypeError(
-                f"{name}{signature} cannot be called with one argument: {advice}"
-            ) from None
-        if signature.parameters[parameter].annotation in _NOT_A_DICT:
-            raise TypeError(f"{name}{signature} does not take a dict: {advice}")
-    return Handler(lambda args: lambda: function(args), _is_async(function))
+        return
+    subject = f"{getattr(function, '__qualname__', repr(function))}{signature}"
+    try:
+        names = signature.bind(*[{}] * count).arguments
+    except TypeError:
+        arguments = counted(count, "argument")
+        raise TypeError(f"{subject} cannot be called with {arguments}: {advice}") from None
+    if any(signature.parameters[name].annotation in _NOT_A_DICT for name in names):
+        raise TypeError(f"{subject} does not take a dict: {advice}")
 
 
 _NOT_A_DICT = [form for kind in (str, int, float, bool, list) for form in (kind, kind.__name__)]
@@ -62,18 +68,19 @@ def callable_handler(function: Callable[..., Any]) -> Handler:
     adapters = {name: pydantic.TypeAdapter(hints.get(name, Any)) for name in parameters}
 
     def bind(args: Arguments) -> Callable[[], Any]:
-        faults: list[tuple[tuple[Step, ...], str]] = []
+        mistakes: list[Mistake] = []
         keywords = dict(args)
         for name, value in args.items():
             if name not in parameters:
-                faults += [] if takes_others else [((), f"{quoted(name)} is not a parameter")]
+                if not takes_others:
+                    mistakes.append(Mistake((), f"{quoted(name)} is not a parameter", name))
                 continue
             try:  # as JSON, so that even a strict model reads its dates from text
                 keywords[name] = adapters[name].validate_json(json.dumps(value))
             except pydantic.ValidationError as error:
-                faults += (((name, *each["loc"]), each["msg"]) for each in error.errors())
-        if faults:
-            raise WrongArguments(faults)
+                mistakes += (Mistake((name, *each["loc"]), each["msg"]) for each in error.errors())
+        if mistakes:
+            raise WrongArguments(mistakes)
         positional = [
             keywords.pop(p.name, p.default)
             for p in parameters.values()

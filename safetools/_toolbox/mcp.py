@@ -3,44 +3,77 @@
 import functools
 import inspect
 import json
+from collections.abc import Iterable
 from typing import Any
 
-from safetools._errors import ToolError
+from safetools._errors import ToolError, UnknownToolError
 from safetools._fields import Json, get
+from safetools._policy import unknown
 from safetools._toolbox.handlers import Arguments, Handler
+
+MAX_PAGES = 1000
 
 
 def _fields(model: Any) -> Json:
     return dict(model) if isinstance(model, dict) else vars(model)
 
 
-async def list_tools(session: Any, prefix: str) -> tuple[list[Json], dict[str, Handler]]:
-    """The declarations on every page of the listing, and their handlers."""
-    declarations, handlers = [], {}
-    cursors: set[str] = set()
-    page = _fields(await session.list_tools())
-    while True:
-        for tool in map(_fields, page["tools"]):
-            name = prefix + tool["name"]
-            schema = get(tool, "inputSchema")
-            declarations.append(
-                {"name": name, "description": tool.get("description"), "inputSchema": schema}
-            )
-            handlers[name] = Handler(functools.partial(_bind, session, tool["name"]), is_async=True)
-        if not (cursor := get(page, "nextCursor")):
-            return declarations, handlers
-        if cursor in cursors:
-            raise ValueError(f"the MCP server lists its tools in a loop, at the cursor {cursor!r}")
-        cursors.add(cursor)
-        page = _fields(await _next_page(session, cursor))
+async def list_tools(session: Any) -> list[Json]:
+    """The tools on every page of the listing."""
+    tools: list[Json] = []
+    cursors: list[str | None] = [None]
+    while len(cursors) <= MAX_PAGES:
+        page = await _page(session, cursors[-1])
+        if isinstance(page, list):  # FastMCP's client has read all the pages
+            return list(map(_fields, page))
+        listed = list(map(_fields, _fields(page)["tools"]))
+        cursor = get(_fields(page), "nextCursor")
+        if cursor in cursors[1:]:  # the server may have begun again
+            return tools + [tool for tool in listed if tool not in tools]
+        tools += listed
+        if cursor is None:  # even "" is a cursor
+            return tools
+        cursors.append(cursor)
+    raise ValueError(f"the MCP server's list of tools does not end within {MAX_PAGES:,} pages")
 
 
-async def _next_page(session: Any, cursor: str) -> Any:
-    if "params" not in inspect.signature(session.list_tools).parameters:
-        return await session.list_tools(cursor=cursor)
-    from mcp.types import PaginatedRequestParams
+async def _page(session: Any, cursor: str | None) -> Any:
+    takes = inspect.signature(session.list_tools).parameters
+    options: Json = {"cache_mode": "refresh"} if "cache_mode" in takes else {}
+    if cursor is not None and "params" in takes:
+        from mcp.types import PaginatedRequestParams
 
-    return await session.list_tools(params=PaginatedRequestParams(cursor=cursor))
+        options["params"] = PaginatedRequestParams(cursor=cursor)
+    elif cursor is not None:
+        options["cursor"] = cursor
+    return await session.list_tools(**options)
+
+
+def chosen(
+    tools: list[Json], include: Iterable[str] | None, exclude: Iterable[str], *, is_new: bool
+) -> list[Json]:
+    """The tools that the user wants.
+
+    A name that a new server does not have is likely a slip, which could expose the tool that it was
+    meant to keep out. One that the server has dropped since must not stop a reconnection.
+    """
+    offered = {tool["name"] for tool in tools}
+    wanted, unwanted = (
+        {names} if isinstance(names, str) else set(names)
+        for names in (offered if include is None else include, exclude)
+    )
+    if is_new and (strangers := (wanted | unwanted) - offered):
+        raise UnknownToolError(f"MCP: {unknown('tool', min(strangers), offered)}")
+    return [tool for tool in tools if tool["name"] in wanted and tool["name"] not in unwanted]
+
+
+def declaration(tool: Json, prefix: str) -> Json:
+    about = {"description": tool.get("description"), "inputSchema": get(tool, "inputSchema")}
+    return {"name": prefix + tool["name"], **about}
+
+
+def handler(session: Any, tool: Json) -> Handler:
+    return Handler(functools.partial(_bind, session, tool["name"]), is_async=True)
 
 
 def _bind(session: Any, name: str, args: Arguments) -> Any:
@@ -48,7 +81,11 @@ def _bind(session: Any, name: str, args: Arguments) -> Any:
 
 
 async def _call(session: Any, name: str, args: Arguments) -> Any:
-    result = _fields(await session.call_tool(name, args))
+    # FastMCP's `call_tool` gives a result of its own, and raises for an error result.
+    call_tool = (
+        session.call_tool_mcp if hasattr(type(session), "call_tool_mcp") else session.call_tool
+    )
+    result = _fields(await call_tool(name, args))
     blocks = [_fields(block) for block in result.get("content") or ()]
     texts = [_text(block) for block in blocks]
     structured = get(result, "structuredContent")

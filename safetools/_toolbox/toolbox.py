@@ -1,8 +1,8 @@
 """The tools that a service has registered."""
 
 import os
-import threading
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, Unpack
 
@@ -12,38 +12,31 @@ from safetools._check.sets import duplicates, too_many
 from safetools._declarations.declaration import Origin, ToolSet
 from safetools._declarations.files import read_path
 from safetools._declarations.shapes import read_tools
-from safetools._errors import UnknownToolError, raise_errors
+from safetools._errors import raise_errors
+from safetools._findings import Finding
 from safetools._guard.known import KnownTools
+from safetools._locks import STATE_LOCK
 from safetools._log import first_time, log
-from safetools._policy import Options, Policy, resolve, unknown
+from safetools._policy import Options, Policy, resolve
 from safetools._toolbox import mcp
-from safetools._toolbox.entry import Entry, entries_for
-from safetools._toolbox.handlers import Handler, dict_handler
-from safetools._toolbox.turn import OnError, Turn
+from safetools._toolbox.contents import Contents
+from safetools._toolbox.handlers import Fallback, Handler, dict_handler, fallback_handlers
+from safetools._toolbox.jobs import OnError, run_in_order, run_together
+from safetools._toolbox.registered import RegisteredTool, Source, register
+from safetools._toolbox.turn import Calls, Only, Turn
 
 H = TypeVar("H", bound=Callable[[Any], Any])
+F = TypeVar("F", bound=Fallback)
 # The SDK asks for a list of a union, which a type checker will not take `list[types.Tool]` for.
 Tools = list[Any]
 
-
-class _Contents:
-    """Never changed, only replaced, so a reader on another thread sees one set or the other."""
-
-    def __init__(self, entries: Iterable[Entry] = ()) -> None:
-        self.entries = list(entries)
-        self.functions = {e.known.plan.original_name: e for e in self.entries if e.known}
-        self.known = KnownTools(entry.known for entry in self.entries if entry.known)
-
-    def named(self, name: str) -> Entry:
-        if not isinstance(name, str):
-            raise TypeError(f"give each tool's name as a string of its own, not {name!r}")
-        if name not in self.functions:
-            raise UnknownToolError(unknown("tool", name, self.functions))
-        return self.functions[name]
+_NAME_THE_SERVER = (
+    "to replace a server's earlier session, give `add_mcp` the same `server=` each time"
+)
 
 
 class Toolbox:
-    """Linted tools and their handlers, in original names. Usually `GuardedClient.toolbox`.
+    """Linted tools and their handlers, in original names. Clients and threads can share one.
 
     Each addition is all or nothing: if it raises, the toolbox is as it was.
     """
@@ -52,114 +45,181 @@ class Toolbox:
         self, tools: object = None, *, policy: Policy | None = None, **options: Unpack[Options]
     ) -> None:
         self._policy = resolve(policy, options)
-        self._contents = _Contents()
-        self._handlers: dict[str, Handler] = {}
-        self._lock = threading.Lock()
+        self._contents = Contents()
         if tools is not None:
             self.add(tools)
 
+    # What it holds
+
     def add(self, tools: object) -> None:
         """Add one tool or many. A Python callable is its own handler."""
-        self._put(read_tools(tools), lambda origin: None, replaces=lambda source: False)
+        self._put(read_tools(tools), lambda origin: Source("code"), replaces=lambda source: False)
 
     def load(self, path: str | os.PathLike[str]) -> None:
         """Add the tools of a file or folder, in place of those that it brought before."""
         root = _absolute(path)
         self._put(
             read_path(Path(path)),
-            lambda origin: _absolute(origin.file) if origin else root,
-            replaces=lambda source: isinstance(source, Path) and source.is_relative_to(root),
+            lambda origin: Source("file", _absolute(origin.file) if origin else root),
+            replaces=lambda old: isinstance(old.name, Path) and old.name.is_relative_to(root),
         )
 
-    async def add_mcp(self, session: Any, prefix: str = "") -> None:
-        """Add the tools of an MCP session, in place of those that it brought before."""
-        declarations, handlers = await mcp.list_tools(session, prefix)
-        source = ("mcp", id(session))  # its handlers keep the session, and so its id, alive
+    async def add_mcp(
+        self,
+        session: Any,
+        prefix: str = "",
+        *,
+        server: str | None = None,
+        include: Iterable[str] | None = None,
+        exclude: Iterable[str] = (),
+    ) -> None:
+        """Add the tools of an MCP session, in place of those that it brought before.
+
+        Args:
+            session: A connected session or client, of the `mcp` package or of FastMCP.
+            prefix: Goes before each tool's name, to keep two servers apart.
+            server: A name for the server. A new session under it replaces the old one's tools.
+            include: Add only these tools, by the server's own names.
+            exclude: Add all but these.
+        """
+        unnamed = Source("mcp", id(session))  # its handlers keep the session, and so its id, alive
+        source = unnamed if server is None else Source("mcp", server)
+        is_new = all(tool.source != source for tool in self._contents.tools)
+        tools = mcp.chosen(await mcp.list_tools(session), include, exclude, is_new=is_new)
         self._put(
-            read_tools(declarations), lambda origin: source, lambda old: old == source, handlers
+            read_tools([mcp.declaration(tool, prefix) for tool in tools]),
+            lambda origin: source,
+            replaces=lambda old: old in (source, unnamed),
+            handlers={prefix + tool["name"]: mcp.handler(session, tool) for tool in tools},
         )
 
     def remove(self, *names: str) -> None:
         """Remove tools, and their handlers."""
-        with self._lock:
-            gone = {id(self._contents.named(name)) for name in names}
-            self._contents = _Contents(e for e in self._contents.entries if id(e) not in gone)
-            self._handlers = {k: v for k, v in self._handlers.items() if k not in names}
+        self._change(lambda contents: contents.without(names))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of its functions, in the order that they were added."""
+        return tuple(self._contents.functions)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and name in self._contents.functions
+
+    def __getitem__(self, name: str) -> Mapping[str, Any]:
+        """A tool's declaration as it was written, read-only. Raises `UnknownToolError`."""
+        return self._contents.named(name).written
+
+    # What a request offers
 
     @property
     def tools(self) -> Tools:
         """A fresh `list[types.Tool]` of every tool, for a request's `config`."""
-        return self._hand_out(self._contents.entries)
+        return self._hand_out(self._contents.tools)
 
     def select(self, *names: str) -> Tools:
-        """Like `tools`, but only the named ones, in the given order."""
-        entries = map(self._contents.named, names)
-        return self._hand_out(list({id(entry): entry for entry in entries}.values()))
+        """Like `tools`, but only the named ones, in the given order.
+
+        This does not stop any other from running: pass the result to `respond` as `only`.
+        """
+        chosen = map(self._contents.named, names)
+        return self._hand_out(list({id(tool): tool for tool in chosen}.values()))
+
+    # Answering calls
 
     def handler(self, name: str) -> Callable[[H], H]:
         """Register the decorated function, which takes one dict, as a tool's implementation."""
         self._contents.named(name)
 
-        def register(function: H) -> H:
+        def decorate(function: H) -> H:
             handler = dict_handler(function)
-            with self._lock:
-                self._handlers = {**self._handlers, name: handler}
+            self._change(lambda contents: contents.with_handler(name, handler))
             return function
 
-        return register
+        return decorate
+
+    def fallback(self, function: F) -> F:
+        """Register the decorated function for every tool that has no handler of its own.
+
+        It takes the tool's declaration, as `toolbox[name]` gives it, and the arguments.
+        """
+        handlers = fallback_handlers(function)
+        self._change(lambda contents: replace(contents, fallback=handlers))
+        return function
 
     def respond(
-        self, calls: Iterable[types.FunctionCall] | None, *, on_error: OnError | None = None
+        self, calls: Calls, *, only: Only = None, on_error: OnError | None = None
     ) -> list[types.Part]:
         """Validate and run a turn's calls, in order, and return one function response for each.
 
-        Wrong arguments, an unknown tool and a `ToolError` give an error result. Any other
-        exception is raised, unless `on_error` turns it into text for the model.
+        Wrong arguments, an unknown tool and a `ToolError` give an error result.
+
+        Args:
+            only: The tools that may run, as names or as `select` gave them. Any other is unknown.
+            on_error: Turns any other exception into text for the model. Without it, that is raised.
         """
-        return self._turn(calls).run(on_error)
+        turn = Turn(calls, self._contents, only)
+        turn.refuse_async_handlers()
+        return run_in_order(turn.jobs(), on_error)
 
     async def arespond(
-        self, calls: Iterable[types.FunctionCall] | None, *, on_error: OnError | None = None
+        self, calls: Calls, *, only: Only = None, on_error: OnError | None = None
     ) -> list[types.Part]:
         """Like `respond`, but the calls run concurrently, and plain handlers in threads."""
-        return await self._turn(calls).run_concurrently(on_error)
-
-    def _turn(self, calls: Iterable[types.FunctionCall] | None) -> Turn:
-        with self._lock:
-            functions, handlers = self._contents.functions, self._handlers
-        return Turn(calls, functions, handlers)
+        return await run_together(Turn(calls, self._contents, only).jobs, on_error)
 
     def _known(self) -> KnownTools:
         return self._contents.known
 
+    def _change(self, change: Callable[[Contents], Contents]) -> None:
+        """New contents are made outside the lock, and again if another change came first."""
+        while True:
+            before = self._contents
+            after = change(before)
+            with STATE_LOCK:
+                if self._contents is before:
+                    self._contents = after
+                    return
+
     def _put(
         self,
         tools: ToolSet,
-        source: Callable[[Origin | None], Hashable],
-        replaces: Callable[[Hashable], bool],
+        source: Callable[[Origin | None], Source],
+        replaces: Callable[[Source], bool],
         handlers: Mapping[str, Handler] | None = None,
     ) -> None:
-        added, warnings = entries_for(tools, self._policy, source, handlers or {})
-        with self._lock:
-            entries = [*(e for e in self._contents.entries if not replaces(e.source)), *added]
-            planned = ((entry.known.plan, entry.origin) for entry in entries if entry.known)
-            raise_errors(duplicates(planned, self._policy))
-            self._contents = _Contents(entries)
-        for finding in warnings:
-            if first_time("finding", finding.rule, finding.tool, finding.pointer):
-                about = {
-                    key: getattr(finding, key) for key in ("rule", "tool", "path", "file", "line")
-                }
-                log("warning", "safetools.finding", **about, help=finding.hint)
+        added, warnings = register(tools, self._policy, source, handlers or {})
 
-    def _hand_out(self, entries: Sequence[Entry]) -> list[types.Tool]:
-        functions = [entry for entry in entries if entry.known]
+        def change(contents: Contents) -> Contents:
+            contents = contents.with_tools(added, replaces)
+            planned = ((tool.checked.plan, tool.origin) for tool in contents.tools if tool.checked)
+            clashes = duplicates(planned, self._policy)
+            if handlers:
+                hint = f"give one of them a `prefix`; or, {_NAME_THE_SERVER}"
+                clashes = [replace(finding, hint=hint) for finding in clashes]
+            raise_errors(clashes)
+            return contents
+
+        self._change(change)
+        for finding in warnings:
+            _log_warning(finding)
+
+    def _hand_out(self, tools: Sequence[RegisteredTool]) -> list[types.Tool]:
+        functions = [tool for tool in tools if tool.checked]
         raise_errors(too_many(len(functions), self._policy))
-        declarations = [entry.sdk_object() for entry in functions]
-        builtins = [entry.sdk_object() for entry in entries if not entry.known]
+        declarations = [tool.sdk_object() for tool in functions]
+        builtins = [tool.sdk_object() for tool in tools if not tool.checked]
         return (
             [types.Tool(function_declarations=declarations), *builtins] if functions else builtins
         )
+
+
+def _log_warning(finding: Finding) -> None:
+    if first_time("finding", finding.rule, finding.tool, finding.pointer):
+        about = {key: getattr(finding, key) for key in ("rule", "tool", "path", "file", "line")}
+        log("warning", "safetools.finding", **about, help=finding.hint)
 
 
 def _absolute(path: str | os.PathLike[str]) -> Path:

@@ -1,156 +1,108 @@
-"""Answers the function calls of one turn."""
+"""Looks up and validates the function calls of one turn, before any handler runs."""
 
-import asyncio
-import copy
-import inspect
-import json
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
 import pydantic
+import pydantic_core
 from google.genai import types
 
-from safetools._errors import SafetoolsError, ToolError
-from safetools._fields import keys_in
-from safetools._names import quoted
-from safetools._toolbox.arguments import Fault, faults_in, unknown_tool, wrong_arguments
-from safetools._toolbox.entry import Entry
-from safetools._toolbox.handlers import Handler, WrongArguments
+from safetools._declarations.shapes import read_tools
+from safetools._errors import NoHandlerError
+from safetools._log import log
+from safetools._names import MAX_TOOL_LENGTH, quoted
+from safetools._schema.patterns import Matcher
+from safetools._toolbox.arguments import WrongArguments, unknown_tool
+from safetools._toolbox.contents import Contents
+from safetools._toolbox.handlers import Handler
+from safetools._toolbox.jobs import Job, async_handler_error
 
-OnError = Callable[[Exception], str]
-
-_ANY: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(
-    Any, config=pydantic.ConfigDict(ser_json_bytes="base64")
-)
-
-
-class NoHandlerError(SafetoolsError, LookupError):
-    pass
-
-
-class AsyncHandlerError(SafetoolsError, TypeError):
-    def __str__(self) -> str:
-        return f"the handler of {self.args[0]} is async; use `await toolbox.arespond(calls)`"
-
-
-@dataclass
-class _Job:
-    call: types.FunctionCall
-    run: Callable[[], Any]
-    is_async: bool = False
-
-    def succeeded(self, value: Any) -> types.Part:
-        try:
-            output = _ANY.dump_python(value, mode="json", by_alias=True)
-        except ValueError as error:
-            raise TypeError(
-                f"the result of {quoted(self.call.name)} is not JSON: {error}"
-            ) from error
-        # Gemini 3 takes a `$ref` in a result for a reference to one of its parts, and gives a 400:
-        # https://github.com/vercel/ai/issues/14369
-        if "$ref" in keys_in(output):
-            output = json.dumps(output, ensure_ascii=False)
-        return self._part({"output": output})
-
-    def failed(self, error: Exception, on_error: OnError | None) -> types.Part:
-        if isinstance(error, ToolError):
-            return self._part({"error": str(error)})
-        if on_error is None or isinstance(error, AsyncHandlerError):
-            raise error
-        return self._part({"error": str(on_error(error))})
-
-    def _part(self, response: dict[str, Any]) -> types.Part:
-        result = types.FunctionResponse(id=self.call.id, name=self.call.name, response=response)
-        return types.Part(function_response=result)
+Calls = Iterable[types.FunctionCall | types.FunctionCallDict] | types.FunctionCall | None
+Only = Iterable[str | types.Tool | types.ToolDict] | types.Tool | None
 
 
 class Turn:
-    """Every call is looked up and validated here, before any handler runs."""
+    """The calls of one turn, each with its handler, or with none if its tool may not be called."""
 
-    def __init__(
-        self,
-        calls: Iterable[types.FunctionCall] | None,
-        entries: Mapping[str, Entry],
-        handlers: Mapping[str, Handler],
-    ) -> None:
-        self._entries = entries
-        self._handlers = handlers
+    def __init__(self, calls: Calls, contents: Contents, only: Only) -> None:
         if isinstance(calls, types.GenerateContentResponse):
             raise TypeError("pass `response.function_calls`, not the response")
+        self._contents = contents
+        self._allowed: Container[str] = contents.functions if only is None else {*_names(only)}
         given = [calls] if isinstance(calls, types.FunctionCall) else calls or ()
-        self._calls = [types.FunctionCall.model_validate(call) for call in given]
-        for call in self._calls:
-            if call.name in entries and self._handler(call) is None:
-                name = quoted(call.name)
-                raise NoHandlerError(
-                    f"{name} has no handler; add one with @toolbox.handler({name})"
-                )
+        self._calls = [(call, self._handler(call.name or "")) for call in map(_as_call, given)]
 
-    def run(self, on_error: OnError | None) -> list[types.Part]:
-        for call in self._calls:
-            if (handler := self._handler(call)) and handler.is_async:
-                raise AsyncHandlerError(quoted(call.name))
-        return [_run(job, on_error) for job in self._jobs()]
-
-    async def run_concurrently(self, on_error: OnError | None) -> list[types.Part]:
-        jobs = await asyncio.to_thread(self._jobs)  # validation can be slow
-        # Every handler is waited for: one that is left running would act behind the caller's back.
-        ended = await asyncio.gather(
-            *(_arun(job, on_error) for job in jobs), return_exceptions=True
+    def _handler(self, name: str) -> Handler | None:
+        if name not in self._allowed or name not in self._contents.functions:
+            return None
+        if handler := self._contents.handler_of(name):
+            return handler
+        raise NoHandlerError(
+            f"{quoted(name)} has no handler; add one with @toolbox.handler({quoted(name)}), or one "
+            "for all such tools with @toolbox.fallback"
         )
-        for outcome in ended:
-            if isinstance(outcome, BaseException):
-                raise outcome
-        return [part for part in ended if isinstance(part, types.Part)]
 
-    def _handler(self, call: types.FunctionCall) -> Handler | None:
-        entry = self._entries.get(call.name or "")
-        return self._handlers.get(call.name or "", entry.handler) if entry else None
+    def refuse_async_handlers(self) -> None:
+        for call, handler in self._calls:
+            if handler and handler.is_async:
+                raise async_handler_error(call)
 
-    def _jobs(self) -> list[_Job]:
-        return [self._job(call) for call in self._calls]
+    def jobs(self) -> list[Job]:
+        matcher = Matcher()
+        return [
+            self._job(call, handler, matcher) if handler else self._unknown(call)
+            for call, handler in self._calls
+        ]
 
-    def _job(self, call: types.FunctionCall) -> _Job:
-        entry, handler = self._entries.get(call.name or ""), self._handler(call)
-        if entry is None or entry.known is None or handler is None:
-            wire_names = (each.known.plan.name for each in self._entries.values() if each.known)
-            return _refused(call, unknown_tool(call.name or "", wire_names))
-        plan = entry.known.plan
+    def _job(self, call: types.FunctionCall, handler: Handler, matcher: Matcher) -> Job:
         if call.partial_args or call.will_continue:
             raise ValueError(f"the call to {quoted(call.name)} is only a piece of a streamed one")
-        faults: list[Fault] = faults_in(call.args or {}, plan, entry.wire_graph)
-        if not faults:
-            try:  # on a copy, so that a handler cannot change the call in the chat's history
-                return _Job(call, handler.bind(copy.deepcopy(call.args or {})), handler.is_async)
+        parameters = self._contents.functions[call.name or ""].parameters
+        try:
+            args = parameters.accept(call.args or {}, matcher)
+            try:
+                return Job(call, handler.bind(args), handler.is_async)
             except WrongArguments as wrong:
-                faults = [
-                    (plan._translator.path(at, to_wire=True), why) for at, why in wrong.faults
-                ]
-        return _refused(call, wrong_arguments(plan, faults))
+                raise parameters.in_wire_names(wrong, matcher) from None
+        except WrongArguments as wrong:
+            paths = parameters.for_the_log(wrong, matcher)
+            log("warning", "safetools.arguments_refused", tool=call.name, paths=paths)
+            return Job(call, refusal=parameters.for_the_model(wrong))
+
+    def _unknown(self, call: types.FunctionCall) -> Job:
+        name, tools = call.name or "", self._contents.known.by_name
+        log("warning", "safetools.unknown_tool", model=None, tool=name[:MAX_TOOL_LENGTH])
+        choices = (tool.plan.name for each, tool in tools.items() if each in self._allowed)
+        # A tool that is withheld must look like one that does not exist, under the name as written.
+        written = tools[name].plan.name if name in tools else name
+        return Job(call, refusal=unknown_tool(written, choices))
 
 
-def _refused(call: types.FunctionCall, text: str) -> _Job:
-    def refuse() -> None:
-        raise ToolError(text)
+def _names(only: Any) -> Iterator[str]:
+    for each in [only] if isinstance(only, str | dict | types.Tool) else only:
+        if isinstance(each, str):
+            yield each
+        elif isinstance(each, types.Tool):
+            yield from (function.name or "" for function in each.function_declarations or ())
+        elif (tools := read_tools(each)).findings:
+            raise TypeError(f"`only` takes names, or tools as `select` gives them, not {each!r}")
+        else:
+            yield from (declaration.name for declaration in tools.declarations)
 
-    return _Job(call, refuse)
 
-
-def _run(job: _Job, on_error: OnError | None) -> types.Part:
+def _as_call(call: Any) -> types.FunctionCall:
+    if type(call) is types.FunctionCall:
+        return call
     try:
-        value = job.run()
-        if inspect.iscoroutine(value):  # from a plain function that wraps an async one
-            value.close()
-            raise AsyncHandlerError(quoted(job.call.name))
-        return job.succeeded(value)
-    except Exception as error:
-        return job.failed(error, on_error)
-
-
-async def _arun(job: _Job, on_error: OnError | None) -> types.Part:
-    try:
-        value = job.run() if job.is_async else await asyncio.to_thread(job.run)
-        return job.succeeded(await value if inspect.isawaitable(value) else value)
-    except Exception as error:
-        return job.failed(error, on_error)
+        return types.FunctionCall.model_validate(call)
+    except pydantic.ValidationError as error:
+        faults: Any = [
+            {
+                "type": pydantic_core.PydanticCustomError(each["type"], each["msg"]),
+                "loc": each["loc"],
+                "input": None,
+            }
+            for each in error.errors()
+        ]
+    # Pydantic's own error shows the values, and would end up in a log.
+    raise pydantic.ValidationError.from_exception_data("FunctionCall", faults, hide_input=True)

@@ -2,8 +2,8 @@
 
 import pickle
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 import pydantic
 from google.genai import types
@@ -17,20 +17,28 @@ from safetools._findings import Finding
 from safetools._guard.known import log_renames
 from safetools._locks import lazy
 from safetools._policy import Policy
-from safetools._schema.graph import Graph
-from safetools._schema.snapshot import LimitError
+from safetools._schema.snapshot import LimitError, frozen
+from safetools._toolbox.arguments import Parameters
 from safetools._toolbox.handlers import Handler, callable_handler
 
 
-@dataclass(frozen=True)
-class Entry:
-    """A function declaration, or a built-in tool, which has no `known`."""
+class Source(NamedTuple):
+    """What brought a tool, and so what replaces it."""
 
-    known: CheckedTool | None
-    source: Hashable  # a file's path, an MCP session, or `None`
+    kind: Literal["code", "file", "mcp"]
+    name: Hashable = None  # a file's path; a server's name, or the `id` of its session
+
+
+@dataclass(frozen=True)
+class RegisteredTool:
+    """A function of the toolbox or, with no `checked`, a built-in tool such as Google Search."""
+
+    checked: CheckedTool | None
+    source: Source
     origin: Origin | None
-    handler: Handler | None  # that of a callable or an MCP tool
     _pickled: bytes
+    written: Mapping[str, Any] = field(default_factory=dict)  # the declaration, read-only
+    own_handler: Handler | None = None  # that of a callable or an MCP tool
 
     def sdk_object(self) -> Any:
         """A copy for the caller to keep. These bytes are our own, and load far faster than a
@@ -38,41 +46,41 @@ class Entry:
         return pickle.loads(self._pickled)
 
     @lazy
-    def wire_graph(self) -> Graph | None:
-        declaration = self.known.declaration if self.known else None
-        if self.known is None or declaration is None or not declaration.schema_keys:
-            return None
-        return Graph(
-            self.known.plan.schema, typed=declaration.is_typed(declaration.schema_keys[-1])
-        )
+    def parameters(self) -> Parameters:
+        assert self.checked is not None
+        return Parameters(self.checked)
 
 
-def entries_for(
+def register(
     tools: ToolSet,
     policy: Policy,
-    source: Callable[[Origin | None], Hashable],
+    source: Callable[[Origin | None], Source],
     handlers: Mapping[str, Handler],
-) -> tuple[list[Entry], list[Finding]]:
+) -> tuple[list[RegisteredTool], list[Finding]]:
     """Lint an addition. Raises on errors, and returns the warnings."""
     checked, findings = check_set(tools, policy)
     raise_errors(findings)
-    entries = []
+    # The toolbox itself moves such a schema to the field that can hold it.
+    findings = [finding for finding in findings if finding.rule != "needs-json-schema"]
+    registered = []
     for each in checked:
         declaration = each.declaration
-        origin, name = declaration.origin, declaration.name
-        handler = (
-            callable_handler(declaration.function) if declaration.function else handlers.get(name)
-        )
-        pickled = _pickled(function_declaration, declaration, findings, origin, name)
+        origin, name, function = declaration.origin, declaration.name, declaration.function
         log_renames(each)
-        entries.append(
-            Entry(each.detached(), source(origin), declaration.at("name"), handler, pickled)
+        tool = RegisteredTool(
+            each.detached(),
+            source(origin),
+            declaration.at("name"),
+            _pickled(function_declaration, declaration, findings, origin, name),
+            frozen(declaration.fields),
+            callable_handler(function) if function else handlers.get(name),
         )
+        registered.append(tool)
     for fields, origin in tools.builtins:
         pickled = _pickled(builtin_tool, fields, findings, origin, "")
-        entries.append(Entry(None, source(origin), origin, None, pickled))
+        registered.append(RegisteredTool(None, source(origin), origin, pickled))
     raise_errors(findings)
-    return entries, findings
+    return registered, findings
 
 
 def _pickled(

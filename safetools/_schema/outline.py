@@ -1,0 +1,165 @@
+"""Which keys and types a schema takes at each place of a value, with all its branches together.
+
+JSON Schema allows undeclared keys, but a model's mangled optional key, such as `from1_`, would then
+vanish without a sound. So where an object lists properties and says nothing of others, they are
+wrong.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from safetools._locks import lazy
+from safetools._schema.assertions import json_kind, usable_keywords
+from safetools._schema.graph import Graph
+from safetools._schema.keywords import TYPES
+from safetools._schema.node import Node, Step, reachable
+from safetools._schema.patterns import Matcher
+from safetools._schema.position import Position
+
+_TESTS = ("if", "not")  # these ask about a value, and do not describe it
+_SAYS_NOTHING = frozenset({"description", "title", "default", "$ref", "nullable"})
+
+
+class _Seeds(NamedTuple):
+    """The subschemas that are written for one place."""
+
+    mentioning: tuple[Node, ...]  # in any branch, even of `if` and `not`
+    describing: tuple[Node, ...]  # in any branch that describes the value
+    certain: tuple[Node, ...]  # those that hold whichever branch the value takes
+    may_be_free: bool  # whether a branch further out takes any object
+
+
+class Outline:
+    """One place in a value. `known` are the keys that an object may have, or `None` for any."""
+
+    def __init__(self, outlines: "Outlines", seeds: _Seeds) -> None:
+        self._outlines = outlines
+        self._seeds = seeds
+        self._mentioning = Position(seeds.mentioning, whole=True)
+        self._describing = outlines.position(seeds.describing, _describing)
+        self._certain = outlines.position(seeds.certain, Node.unconditional)
+        self._has_free_branch = _has_free_branch(self._describing, seeds.describing)
+        self._below: dict[Step, _Seeds] = {}
+        self.declared = self._describing.declared
+        is_open = self._has_free_branch or any(map(_admits_others, self._describing.nodes))
+        self.known = _named(self._mentioning) if self.declared and not is_open else None
+
+    def below(self, step: Step, matcher: Matcher) -> "Outline | None":
+        """The outline of a member or an item, or `None` if the schema says nothing of it."""
+        step = min(step, self._mentioning.width) if isinstance(step, int) else step
+        if (seeds := self._below.get(step)) is None:
+            mentioning, describing, certain = (
+                tuple(each.item(step) if isinstance(step, int) else each.member(step, matcher))
+                for each in (self._mentioning, self._describing, self._certain)
+            )
+            may_be_free = self._seeds.may_be_free or self._has_free_branch
+            seeds = _Seeds(mentioning, describing, certain, may_be_free)
+            if isinstance(step, int) or (step in self.declared and not matcher.timed_out):
+                self._below[step] = seeds
+        return self._outlines.at(seeds) if seeds.mentioning else None
+
+    @lazy
+    def types(self) -> frozenset[str]:
+        """The types that a valid value may have. With `"number"` it also has `"integer"`."""
+        types_of = self._outlines.types_of
+        described = frozenset[str]().union(*map(types_of, self._seeds.describing))
+        possible = TYPES if self._seeds.may_be_free or not described else described
+        return possible.intersection(*map(types_of, self._seeds.certain))
+
+
+class Outlines:
+    """The outlines of one schema, each made when a value first reaches it. Safe across threads."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._outlines: dict[Hashable, Outline] = {}
+        self._types: dict[Node, frozenset[str]] = {}
+        root = (graph.root,)
+        self.root = self.at(_Seeds(root, root, root, may_be_free=False))
+
+    def at(self, seeds: _Seeds) -> Outline:
+        if (outline := self._outlines.get(seeds)) is None:
+            if len(self._outlines) > 2 * len(self.graph.nodes) + 16:
+                self._outlines.clear()  # a schema can have far more places than nodes
+            outline = self._outlines[seeds] = Outline(self, seeds)
+        return outline
+
+    def position(self, seeds: Iterable[Node], edges: Callable[[Node], list[Node]]) -> Position:
+        """A position without the keywords that the schema's draft ignores."""
+        is_skipped = self.graph.is_only_a_reference
+        nodes = reachable(seeds, lambda node: node.targets if is_skipped(node) else edges(node))
+        counting = (node for node in nodes if not is_skipped(node))
+        return Position(counting, lambda node: (), whole=True)
+
+    def types_of(self, node: Node) -> frozenset[str]:
+        if node not in self._types:
+            self._types[node] = self._types_of(node)
+        return self._types[node]
+
+    def _types_of(self, node: Node) -> frozenset[str]:
+        if node.verdict is False:
+            return frozenset()
+        if self.graph.is_only_a_reference(node):
+            return TYPES.intersection(*map(self.types_of, node.targets[:1]))
+        keywords = usable_keywords(node, typed=self.graph.typed)
+        limits = [self.types_of(each) for each in node.unconditional()]
+        named = [keywords["type"]] if "type" in keywords else []
+        named += ([*map(json_kind, keywords[k])] for k in ("enum", "const") if k in keywords)
+        limits += (frozenset([*each, "integer"] if "number" in each else each) for each in named)
+        for branches in filter(None, (node.under("anyOf"), node.under("oneOf"))):
+            limits.append(frozenset[str]().union(*map(self.types_of, branches)))
+        return TYPES.intersection(*limits)
+
+    def undeclared_keys(
+        self, value: Any, matcher: Matcher
+    ) -> Iterator[tuple[tuple[Step, ...], Mapping[str, list[Node]]]]:
+        """The path of each key that is wrong, and the keys that are declared beside it."""
+        pending: list[tuple[Any, tuple[Step, ...], Outline]] = [(value, (), self.root)]
+        for inner, path, outline in pending:
+            known = outline.known if isinstance(inner, dict) else None
+            for step, member in steps_of(inner):
+                if known is not None and step not in known:
+                    yield (*path, step), outline.declared
+                elif isinstance(member, (dict, list)) and (below := outline.below(step, matcher)):
+                    pending.append((member, (*path, step), below))
+
+
+def steps_of(value: Any) -> Iterable[tuple[Any, Any]]:
+    """The keys and members of an object, or the indexes and items of an array."""
+    if isinstance(value, dict):
+        return value.items()
+    return enumerate(value) if isinstance(value, list) else ()
+
+
+def _describing(node: Node) -> list[Node]:
+    return [each for each in node.in_place if not each.is_value and each.keyword not in _TESTS]
+
+
+def _named(position: Position) -> set[str]:
+    lists = (node.schema.get("required") for node in position.nodes)
+    required = (name for names in lists if isinstance(names, list) for name in names)
+    return {*position.declared, *(name for name in required if isinstance(name, str))}
+
+
+def _has_free_branch(position: Position, seeds: tuple[Node, ...]) -> bool:
+    """Whether one of the alternatives is a free-form object."""
+    if len(seeds) == 1 and any(n.properties for n in reachable(seeds, Node.unconditional)):
+        return False
+    branches = [*seeds, *(each for n in position.nodes for each in n.under("anyOf", "oneOf"))]
+    return len(branches) > 1 and any(map(_is_free_form, branches))
+
+
+def _admits_others(node: Node) -> bool:
+    others = (node.other_members, node.unevaluated_members)
+    return bool(node.patterns) or any(each and each.verdict is not False for each in others)
+
+
+def _is_free_form(node: Node) -> bool:
+    parts = reachable([node], Node.unconditional)
+    if any(each.properties or each.under("anyOf", "oneOf") for each in parts):
+        return False
+    if any(each.types for each in parts):
+        return any("object" in each.types for each in parts)
+    return all(
+        each.verdict is not False and _SAYS_NOTHING.issuperset(each.schema) for each in parts
+    )

@@ -1,0 +1,149 @@
+"""Runs handlers, and makes a function response of what each gives."""
+
+import asyncio
+import contextvars
+import inspect
+import json
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import pydantic
+from google.genai import types
+
+from safetools._errors import AsyncHandlerError, ToolError
+from safetools._fields import keys_in
+from safetools._log import log
+from safetools._names import quoted
+
+OnError = Callable[[Exception], str]
+
+_ANY: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(
+    Any, config=pydantic.ConfigDict(ser_json_bytes="base64")
+)
+
+
+class Job(NamedTuple):
+    """A call that is ready to run, or the reason why it will not be."""
+
+    call: types.FunctionCall
+    run: Callable[[], Any] = lambda: None
+    is_async: bool = False
+    refusal: str | None = None
+
+
+def async_handler_error(call: types.FunctionCall) -> AsyncHandlerError:
+    return AsyncHandlerError(
+        f"the handler of {quoted(call.name)} is async; use `await toolbox.arespond(calls)`"
+    )
+
+
+def run_in_order(jobs: list[Job], on_error: OnError | None) -> list[types.Part]:
+    return [_run(job, on_error) for job in jobs]
+
+
+def _run(job: Job, on_error: OnError | None) -> types.Part:
+    if job.refusal:
+        return _part(job.call, {"error": job.refusal})
+    try:
+        value = job.run()
+        if inspect.iscoroutine(value):  # from a plain function that wraps an async one
+            value.close()
+            raise async_handler_error(job.call)
+        return _succeeded(job.call, value)
+    except Exception as error:
+        return _failed(job.call, error, on_error)
+
+
+async def run_together(
+    prepare: Callable[[], list[Job]], on_error: OnError | None
+) -> list[types.Part]:
+    jobs = (await _in_a_thread(prepare)).result()  # validating can take long, and runs users' code
+    # Every handler is waited for: one that is left running would act behind the caller's back.
+    ended = await asyncio.gather(*(_arun(job, on_error) for job in jobs), return_exceptions=True)
+    for outcome in ended:
+        if isinstance(outcome, BaseException):
+            raise outcome
+    return [part for part in ended if isinstance(part, types.Part)]
+
+
+async def _arun(job: Job, on_error: OnError | None) -> types.Part:
+    if job.refusal:
+        return _part(job.call, {"error": job.refusal})
+
+    def run_plain() -> Any:
+        value = job.run()
+        return value if inspect.isawaitable(value) else _succeeded(job.call, value)
+
+    try:
+        outcome = job.run() if job.is_async else (await _in_a_thread(run_plain)).result()
+        return _succeeded(job.call, await outcome) if inspect.isawaitable(outcome) else outcome
+    except Exception as error:
+        return _failed(job.call, error, on_error)
+    except (SystemExit, asyncio.CancelledError) as error:
+        task = asyncio.current_task()
+        if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+            raise
+        return _failed(job.call, _as_exception(error), on_error)
+
+
+class _Outcome(NamedTuple):
+    """A result or an exception. A future cannot carry every exception: not `StopIteration`."""
+
+    value: Any
+    error: Exception | None
+
+    def result(self) -> Any:
+        if self.error:
+            raise self.error
+        return self.value
+
+
+async def _in_a_thread(work: Callable[[], Any]) -> _Outcome:
+    """Each piece of work gets a thread of its own, so that none queues behind one that hangs."""
+
+    def attempt() -> _Outcome:
+        try:
+            return _Outcome(work(), None)
+        except BaseException as error:
+            return _Outcome(None, error if isinstance(error, Exception) else _as_exception(error))
+
+    executor = ThreadPoolExecutor(1, "safetools-handler")
+    future = executor.submit(contextvars.copy_context().run, attempt)
+    executor.shutdown(wait=False)
+    return await asyncio.wrap_future(future)
+
+
+def _as_exception(error: BaseException) -> Exception:
+    """In a task, `SystemExit` and its like would end the event loop, and every turn with it."""
+    wrapped = RuntimeError(f"the handler raised {type(error).__name__}")
+    wrapped.__cause__ = error
+    return wrapped
+
+
+def _succeeded(call: types.FunctionCall, value: Any) -> types.Part:
+    try:
+        output = _ANY.dump_python(value, mode="json", by_alias=True)
+    except ValueError as error:
+        raise TypeError(f"the result of {quoted(call.name)} is not JSON: {error}") from error
+    # Gemini 3 takes a `$ref` in a result for a reference to one of its parts, and gives a 400:
+    # https://github.com/vercel/ai/issues/14369
+    if "$ref" in keys_in(output):
+        output = json.dumps(output, ensure_ascii=False)
+    return _part(call, {"output": output})
+
+
+def _failed(call: types.FunctionCall, error: Exception, on_error: OnError | None) -> types.Part:
+    is_meant = isinstance(error, ToolError)
+    about = {"tool": call.name, "error": type(error).__name__}  # its text may hold a value
+    log("info" if is_meant else "warning", "safetools.handler_failed", **about)
+    if is_meant:
+        return _part(call, {"error": str(error)})
+    if on_error is None or isinstance(error, AsyncHandlerError):
+        raise error
+    return _part(call, {"error": str(on_error(error))})
+
+
+def _part(call: types.FunctionCall, response: dict[str, Any]) -> types.Part:
+    result = types.FunctionResponse(id=call.id, name=call.name, response=response)
+    return types.Part(function_response=result)
