@@ -22,6 +22,7 @@ from safetools._findings import Finding
 from safetools._names import RESERVED
 from safetools._policy import Policy
 from safetools._rename.plan import Plan
+from safetools._version import __version__ as __version__
 
 __all__ = [
     "RESERVED",

@@ -5,9 +5,11 @@ import textwrap
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from safetools._findings import NAME_RULES, Finding
+from safetools._findings import Finding
 from safetools._incident import without_secrets, write_incident
 from safetools._names import counted
+from safetools._report import for_reading
+from safetools._rule_table import RULES
 
 CollapseKind = Literal["malformed", "leaked"]
 
@@ -24,11 +26,11 @@ class SchemaError(SafetoolsError, ValueError):
         super().__init__(self.findings)
 
     def __str__(self) -> str:
-        lines = (textwrap.indent(str(finding), "  ") for finding in self.findings)
+        lines = (textwrap.indent(str(finding), "  ") for finding in for_reading(self.findings))
         return "\n".join([self._headline(), *lines])
 
     def _headline(self) -> str:
-        only_names = all(f.rule in NAME_RULES - {"duplicate-tool"} for f in self.findings)
+        only_names = all(_is_about_names(f) and f.rule != "duplicate-tool" for f in self.findings)
         noun = "unsafe name" if only_names else "error"
         return f"{counted(len(self.findings), noun)} in the tool declarations"
 
@@ -124,8 +126,12 @@ class ToolError(SafetoolsError):
     """Raise this in a handler to give its text to the model as the call's error."""
 
 
+def _is_about_names(finding: Finding) -> bool:
+    return finding.rule in RULES and RULES[finding.rule].is_about_names
+
+
 def raise_errors(findings: Iterable[Finding]) -> None:
     errors = [finding for finding in findings if finding.severity == "error"]
     if errors:
-        about_names = any(finding.rule in NAME_RULES for finding in errors)
+        about_names = any(map(_is_about_names, errors))
         raise (SchemaNameError if about_names else SchemaError)(errors)

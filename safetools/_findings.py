@@ -1,46 +1,32 @@
 """What the lint reports."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from safetools._names import printable
 
 Severity = Literal["error", "warning"]
+Step = str | int
+Locate = Callable[[Sequence[Step]], tuple[int, int] | None]
 
-NAME_RULES = frozenset(
-    {
-        "keyword",
-        "reserved-word",
-        "invalid-property-name",
-        "invalid-tool-name",
-        "duplicate-tool",
-        "name-collision",
-        "unsafe-rename",
-    }
-)
-RULE_NAMES = NAME_RULES | {
-    "unused-rename",
-    "size-limit",
-    "malformed-schema",
-    "unresolved-ref",
-    "both-schema-fields",
-    "too-many-tools",
-    "root-not-object",
-    "undefined-required",
-    "required-ref-cycle",
-    "array-without-items",
-    "empty-enum-value",
-    "misplaced-keyword",
-    "needs-json-schema",
-    "missing-type",
-    "any-of-siblings",
-    "ref-siblings",
-    "old-draft-keyword",
-    "too-deep",
-    "title-annotation",
-}
-# Past these there is no schema left that could be sent with its meaning intact.
-UNIGNORABLE = frozenset({"unsafe-rename", "name-collision", "size-limit"})
+
+class Origin(NamedTuple):
+    """A place in a file. `locate` gives the line and column, and is called only for a finding."""
+
+    file: str
+    locate: Locate = lambda steps: None
+    steps: tuple[Step, ...] = ()
+
+    def below(self, *steps: Step) -> "Origin":
+        return Origin(self.file, self.locate, (*self.steps, *steps))
+
+    def place(self) -> tuple[str, int | None, int | None]:
+        line, column = self.locate(self.steps) or (None, None)
+        return self.file, line, column
+
+    def __str__(self) -> str:
+        return ":".join(str(part) for part in self.place() if part is not None)
 
 
 @dataclass(frozen=True)
@@ -73,3 +59,8 @@ def place(finding: Finding) -> str:
     """`file:line:column`, as far as it is known."""
     known = (finding.file, finding.line, finding.column)
     return ":".join(str(part) for part in known if part is not None)
+
+
+def sentence(finding: Finding) -> str:
+    """The tool and the message, as one line of plain text."""
+    return printable(f"{finding.tool}: {finding.message}" if finding.tool else finding.message)

@@ -1,5 +1,6 @@
 """A cache that is bounded by the size of what it holds."""
 
+import pickle
 from collections import OrderedDict
 from collections.abc import Hashable
 from typing import Generic, TypeVar
@@ -9,6 +10,14 @@ from safetools._locks import STATE_LOCK
 V = TypeVar("V")
 
 _BYTES_PER_ENTRY = 300
+
+
+def fingerprint(value: object) -> bytes | None:
+    """A key that is equal only for equal content, unlike `id` or `==`. It is never loaded."""
+    try:
+        return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    except Exception:  # too deep, or not plain data: then it is not cached
+        return None
 
 
 class Lru(Generic[V]):

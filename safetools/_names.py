@@ -1,6 +1,7 @@
-"""Which names are refused, and how to write any name into a message."""
+"""The names that Python and Gemini set apart, and how to write any name into a message."""
 
 import difflib
+import enum
 import json
 import re
 from collections.abc import Iterable
@@ -21,7 +22,17 @@ RESERVED: frozenset[str] = KEYWORDS | {
 
 MAX_PROPERTY_LENGTH = 64
 MAX_TOOL_LENGTH = 128
+# GitHub Actions obeys a line that begins with `::`, and `##[...]` anywhere; Azure `##vso[...]`.
+_RUNNER_COMMAND = re.compile(r"^\s*::|##(?=(?:vso)?\[)")
 _TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]*")
+
+
+class Likeness(float, enum.Enum):
+    """How alike two names must be, by what it costs to be wrong."""
+
+    SOME = 0.6  # for a suggestion, once something is known to be wrong
+    HIDING_NAMES = 0.8  # for a key that, if it is misspelt, keeps names from being checked
+    SURE = 0.85  # for any other misspelling
 
 
 def is_identifier(name: str) -> bool:
@@ -32,19 +43,10 @@ def is_tool_name(name: str) -> bool:
     return len(name) <= MAX_TOOL_LENGTH and _TOOL_NAME.fullmatch(name) is not None
 
 
-def property_rule(name: str) -> str | None:
-    """The rule that refuses this property name, if one does."""
-    if name in RESERVED:
-        return "keyword" if name in KEYWORDS else "reserved-word"
-    if name.isascii() and name.isidentifier() and len(name) <= MAX_PROPERTY_LENGTH:
-        return None
-    return "invalid-property-name"
-
-
-def closest(name: str, choices: Iterable[str], likeness: float = 0.6) -> str | None:
+def closest(name: object, choices: Iterable[str], likeness: Likeness = Likeness.SOME) -> str | None:
     """The choice that `name` is most like, in any case, if they are at least that alike."""
     by_lower = {choice.lower(): choice for choice in choices}
-    close = difflib.get_close_matches(name[:200].lower(), by_lower, n=1, cutoff=likeness)
+    close = difflib.get_close_matches(str(name)[:200].lower(), by_lower, n=1, cutoff=likeness)
     return by_lower[close[0]] if close else None
 
 
@@ -54,14 +56,14 @@ def did_you_mean(name: str, choices: Iterable[str]) -> str:
 
 
 def quoted(name: object) -> str:
-    return json.dumps(str(name), ensure_ascii=False)
+    return printable(json.dumps(str(name), ensure_ascii=False))
 
 
 def printable(text: str) -> str:
-    """`text` on one line, with whatever a terminal would act on written as an escape."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    """`text` on one line, with whatever a terminal or a CI runner would act on as an escape."""
+    if not text.isprintable():
+        text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return _RUNNER_COMMAND.sub(lambda start: f"{start[0][:-1]}\\x{ord(start[0][-1]):x}", text)
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,7 +1,6 @@
 """What to rename and what to let pass, as one frozen value."""
 
 import dataclasses
-import difflib
 import functools
 import os
 from collections.abc import Collection, Iterable, Mapping
@@ -9,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
-from safetools._findings import RULE_NAMES, UNIGNORABLE
 from safetools._frozen import FrozenMap
-from safetools._names import did_you_mean, property_rule, quoted
+from safetools._names import Likeness, closest, did_you_mean, printable, quoted
+from safetools._rule_table import RULES, property_rule
 
 Case = Literal["camel", "snake"]
 
@@ -62,9 +61,9 @@ class Policy:
         for option in ("allow", "ignore"):
             object.__setattr__(self, option, _name_set(option, getattr(self, option)))
         for rule in sorted(self.ignore):
-            if rule not in RULE_NAMES:
-                raise ValueError(unknown("rule", rule, RULE_NAMES))
-            if rule in UNIGNORABLE:
+            if rule not in RULES:
+                raise ValueError(unknown("rule", rule, RULES))
+            if not RULES[rule].can_be_ignored:
                 raise ValueError(f"the rule {quoted(rule)} cannot be ignored")
 
     @classmethod
@@ -79,7 +78,7 @@ class Policy:
             names = tools if isinstance(tools, dict) else ()
             if not table and (
                 "safetools" in document
-                or difflib.get_close_matches("safetools", set(names) - {"safetools"}, cutoff=0.85)
+                or closest("safetools", set(names) - {"safetools"}, Likeness.SURE)
             ):
                 raise ValueError("the table must be called [tool.safetools]")
             if not isinstance(table, dict):
@@ -89,7 +88,7 @@ class Policy:
                 raise ValueError("an option is given twice, with `-` and with `_`")
             return resolve(cls(), options)
         except (TypeError, ValueError) as error:
-            raise ValueError(f"{os.fspath(path)}: {error}") from None
+            raise ValueError(printable(f"{os.fspath(path)}: {error}")) from None
 
 
 # Building a policy costs as much as planning a small tool, so the simple ones are kept.
@@ -142,7 +141,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     if question := did_you_mean(name, choices):
         return f"unknown {kind} {quoted(name)}{question}"
     listed = ", ".join(choices[:30]) + (", ..." if len(choices) > 30 else "")
-    return f"unknown {kind} {quoted(name)}; the {kind}s are: {listed or 'none'}"
+    return f"unknown {kind} {quoted(name)}; the {kind}s are: {printable(listed) or 'none'}"
 
 
 def _name_map(option: str, names: object) -> FrozenMap:

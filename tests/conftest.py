@@ -1,5 +1,7 @@
+import json
 import logging
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,8 @@ from hypothesis import HealthCheck, settings
 from safetools import _install, _log, install
 from safetools._lru import Lru
 from safetools.testing import FakeGemini
+
+from support import YAML, obj, tool
 
 settings.register_profile(
     "seeded",
@@ -75,6 +79,16 @@ def environment(gemini, monkeypatch):
     monkeypatch.delenv("GEMINI_API_KEY", raising=False)
     for name, value in {**gemini.environ, **_NO_TELEMETRY}.items():
         monkeypatch.setenv(name, value)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """A working directory with a `pyproject.toml`, a bad tool file and a good one."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.path", sys.path[:])
+    Path("pyproject.toml").write_text("[project]")
+    Path("bad.yaml").write_text(YAML)
+    Path("good.json").write_text(json.dumps(tool(obj("to"), "send")))
 
 
 @pytest.fixture(scope="session")

@@ -9,13 +9,18 @@ import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from google import genai
 from google.genai import types
 
 from safetools import SchemaError, Toolbox, plan
+from safetools._cli import main
 
 ROOT = Path(__file__).parent.parent
 STRING = {"type": "string"}
+YAML = (
+    "- name: send\n  parameters:\n    type: object\n    properties:\n      from: {type: string}\n"
+)
 
 
 IS_OLD_SDK = genai.__version__.startswith("2.")
@@ -127,6 +132,11 @@ def mock_options(handle):
 
 def sse(*events):
     return "".join(f"data: {json.dumps(event)}\n\n" for event in events).encode()
+
+
+def run(*arguments, **options):
+    """The `safetools` command."""
+    return CliRunner().invoke(main, arguments, catch_exceptions=False, **options)
 
 
 def python(*arguments, **options):

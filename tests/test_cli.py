@@ -1,32 +1,12 @@
 import json
 import re
-import sys
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
-from safetools._cli import main
+from support import ROOT, YAML, obj, python, run, tool
 
-from support import ROOT, obj, python, tool
-
-YAML = (
-    "- name: send\n  parameters:\n    type: object\n    properties:\n      from: {type: string}\n"
-)
-HOSTILE = "a\n::error::b,c%0A\x1b[2J"
-
-
-@pytest.fixture(autouse=True)
-def _project(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("sys.path", sys.path[:])
-    Path("pyproject.toml").write_text("[project]")
-    Path("bad.yaml").write_text(YAML)
-    Path("good.json").write_text(json.dumps(tool(obj("to"), "send")))
-
-
-def run(*arguments, **options):
-    return CliRunner().invoke(main, arguments, catch_exceptions=False, **options)
+pytestmark = pytest.mark.usefixtures("project")
 
 
 def test_text_has_place_rule_message_help_and_summary():
@@ -124,34 +104,6 @@ def test_github_annotations():
     assert output.startswith(
         "::error title=safetools (keyword),file=bad.yaml,line=5,col=7::send: from is"
     )
-
-
-def test_sarif():
-    log = json.loads(run("lint", "bad.yaml", "--format", "sarif").stdout)
-    (result,) = log["runs"][0]["results"]
-    assert (log["version"], result["ruleId"], result["level"]) == ("2.1.0", "keyword", "error")
-    assert result["locations"][0]["physicalLocation"] == {
-        "artifactLocation": {"uri": "bad.yaml"},
-        "region": {"startLine": 5, "startColumn": 7},
-    }
-    assert "keyword" in [rule["id"] for rule in log["runs"][0]["tool"]["driver"]["rules"]]
-
-
-def test_a_hostile_name_stays_text_in_every_format():
-    Path("a,b.json").write_text(json.dumps(tool(obj(HOSTILE, "\ud800"), HOSTILE)))
-    outputs = {
-        name: run("lint", "a,b.json", "--format", name, color=name != "text").stdout
-        for name in ("text", "json", "github", "sarif")
-    }
-    assert not any("\x1b" in output for output in outputs.values())
-    assert len(outputs["text"].splitlines()) == 3 * 2 + 1
-    assert [line.split(",")[1] for line in outputs["github"].splitlines()] == [
-        "file=a%2Cb.json"
-    ] * 3
-    assert "c%250A" in outputs["github"]
-    assert json.loads(outputs["json"])[0]["name"] == HOSTILE
-    assert len(json.loads(outputs["sarif"])["runs"][0]["results"]) == 3
-    assert len(run("plan", "a,b.json", "--auto-rename").stdout.splitlines()) == 5
 
 
 def test_plan_shows_what_gemini_will_see():

@@ -71,7 +71,7 @@ def test_the_toolboxs_validator_agrees_with_the_suite(shared):
     wrong = set()
     for file, group in read(shared, "json-schema-suite/*/*.json"):
         graph = Graph(group["schema"])
-        for case in group["tests"] if not graph.problems else ():
+        for case in group["tests"] if not graph.hides_names else ():
             if bool(Validator(graph).faults(case["data"], Matcher())) == case["valid"]:
                 wrong.add(file)
     assert wrong <= {"dynamicRef"}  # it takes the outermost anchor, whatever the way there
@@ -130,7 +130,10 @@ def test_each_reported_fault_gives_its_findings(shared):
         findings = lint(declarations, ignore={"reserved-word"})
         for severity in ("error", "warning"):
             found = {finding.rule for finding in findings if finding.severity == severity}
-            assert found == set(report["expect"][f"{severity}s"]), report["id"]
+            expected = set(report["expect"][f"{severity}s"])
+            if "ref-siblings" in expected:  # reported on Vertex; the Developer API has no `ref`
+                expected.add("needs-json-schema")
+            assert found == expected, report["id"]
     assert len(reports) == 30
 
 

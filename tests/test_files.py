@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from safetools import SchemaError, SchemaNameError, Toolbox, ToolFileError
-from safetools._declarations import files
+from safetools._declarations.size import MAX_BYTES
 
 from support import obj, rules, tool
 
@@ -14,6 +14,17 @@ FORMATS = {
    "parameters": {"type": "object", "properties": {
      "@": {"type": "string", "description": "é"}}}}
 ]
+""",
+    "jsonc": """[ // it's a {list: "of tools
+  {"name": "t", /* a: [ */
+   "parameters": {"type": "object", "properties": {
+     "@": {"type": "string", "description": "é",},},},},
+]
+""",
+    "json5": """// 'tools'
+[{name: 't', description: 'it\\'s a: // "text" }',
+  parameters: {type: 'object', properties: {
+     @: {type: 'string', description: 'é', maxLength: 0x10}}}}]
 """,
     "jsonl": '\n\n\n{"name": "t", "parameters": {"type": "object", "properties": '
     '{"@": {"type": "string", "description": "é"}}}}\n',
@@ -63,7 +74,14 @@ def names(toolbox):
 @pytest.mark.parametrize("saved", SAVED)
 @pytest.mark.parametrize(
     ("extension", "place"),
-    [("json", (4, 6)), ("jsonl", (4, 63)), ("yaml", (4, 7)), ("toml", (None, None))],
+    [
+        ("json", (4, 6)),
+        ("jsonc", (4, 6)),
+        ("json5", (4, 6)),
+        ("jsonl", (4, 63)),
+        ("yaml", (4, 7)),
+        ("toml", (None, None)),
+    ],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(write, extension, place, saved):
     def file(name):
@@ -96,6 +114,82 @@ inputSchema:
     assert schema["required"] == ["on", "no"]
     texts = ["2024-01-02", "2024-13-45", "2024-01-02T03:04:05Z", "=", "yes", "1:30", "2024_01"]
     assert schema["default"] == [*texts, 1, 1.5, True, None]
+
+
+def test_a_yaml_number_with_underscores_is_one_where_a_number_belongs(write):
+    text = """
+name: t
+inputSchema:
+  type: object
+  properties:
+    a: {type: integer, maximum: 10_000, default: 1_000, minimum: "1_0"}
+    b: {type: string, maxLength: 1_024, default: 2024_01}
+"""
+    assert loaded(write("t.yaml", text))[0].parameters_json_schema["properties"] == {
+        "a": {"type": "integer", "maximum": 10_000, "default": 1000, "minimum": "1_0"},
+        "b": {"type": "string", "maxLength": 1024, "default": "2024_01"},
+    }
+
+
+@pytest.mark.parametrize(
+    ("start", "written", "value"),
+    [
+        ("", "[a?, :b, http://c]", ["a?", ":b", "http://c"]),
+        ("", "[&a:b c, *a:b ]", ["c", "c"]),
+        ("", "[&a.b c, *a.b]", ["c", "c"]),
+        ("", r'"\ud83d"', "\ud83d"),
+        ("", "[yes, 010, 0o10, 1e3]", ["yes", 10, 8, 1000.0]),
+        ("%YAML 1.1\n---\n", "[yes, 010]", [True, 8]),
+    ],
+    ids=ascii,
+)
+def test_yaml_that_libyaml_would_misread_keeps_its_meaning(write, start, written, value):
+    text = f"{start}name: t\ninputSchema:\n  type: object\n  default: {written}"
+    assert loaded(write("t.yaml", text))[0].parameters_json_schema["default"] == value
+
+
+def sharing(anchor, tools):
+    uses = "".join(f"- {{name: t{n}, inputSchema: *top}}\n" for n in range(tools))
+    return f"{anchor}\ntools:\n{uses}"
+
+
+def many_subschemas():
+    levels = ["a0: &a0 {type: string}"]
+    for n in range(5):
+        members = ", ".join(f"p{k}: *a{n}" for k in range(10))
+        levels.append(
+            f"a{n + 1}: &{'top' if n == 4 else f'a{n + 1}'} {{properties: {{{members}}}}}"
+        )
+    return sharing("\n".join(levels), 60)
+
+
+TOO_MUCH = {
+    "subschemas.yaml": many_subschemas,
+    "text.yaml": lambda: sharing(f"a: &top {{description: {'x' * 1_000_000}}}", 101),
+    "values.yaml": lambda: "name: t\nx:\n" + "- [a, b, c, d]\n" * 210_000,
+    "values.json": lambda: '{"name": "t", "x": [' + "[]," * 2_000_000 + "1]}",
+    "values.json5": lambda: "{name: 't', x: [" + "[]," * 2_000_000 + "]}",
+    "values.toml": lambda: 'name = "t"\nx = [' + "1," * 1_000_000 + "]",
+    "tools.jsonl": lambda: "".join(f'{{"name": "t{n}"}}\n' for n in range(50_001)),
+    "tools.json": lambda: json.dumps([{"name": f"t{n}"} for n in range(50_001)]),
+}
+
+
+@pytest.mark.parametrize("name", TOO_MUCH)
+def test_a_file_past_a_limit_is_refused(write, name):
+    with pytest.raises(SchemaError) as caught:
+        loaded(write(name, TOO_MUCH[name]()))
+    assert rules(caught.value) == ["size-limit"]
+
+
+def test_the_limits_hold_for_a_folder_as_a_whole_but_not_for_its_other_files(write, tmp_path):
+    write("data.json", '{"rows": [' + "[]," * 2_000_000 + "1]}")
+    write("a.yaml", sharing(f"a: &top {{type: object, description: {'x' * 1_000_000}}}", 1))
+    assert len(loaded(tmp_path)) == 1
+    for name in "bc":
+        write(f"{name}.yaml", sharing(f"a: &top {{description: {'x' * 1_000_000}}}", 60))
+    with pytest.raises(SchemaError, match=r"c\.yaml.*size-limit"):
+        loaded(tmp_path)
 
 
 def test_toml_dates_are_text(write):
@@ -145,6 +239,13 @@ name: b
         ("t.json", '[{"name": "t",}]', r"t\.json:1:1[45]: "),
         ("t.json", '{"name": "a"}\n{"name": "b"}', r":2:1: .*\n.*\.jsonl"),
         ("t.jsonl", '{"name": "a"}\n{"name":', r"t\.jsonl:2:9: "),
+        ("t.jsonc", "// nothing yet", "the file is empty"),
+        ("t.jsonc", '[\n{"name": "t"', r"t\.jsonc:2:1: .*unclosed object"),
+        ("t.json5", "{name: 't'\n a: 1}", r"t\.json5:2:2: "),
+        ("t.json5", "{name: 'a', // name:\n 'name': 'b'}", ":2:2: the key 'name' is repeated"),
+        ("t.json5", "{name: 't', x: [+Infinity]}", ":1:17: JSON has no NaN"),
+        pytest.param("t.json5", "[" * 200_000, "nested too deeply", id="deep JSON5"),
+        ("t.yaml", "name: *gone", ":1:7: .*undefined alias"),
         ("t.yaml", "- name: [t\n", r"t\.yaml:2:1: this is not valid YAML"),
         ("t.toml", "name = ", "not valid TOML"),
         ("t.json", '[{"name": "a",\n "name": "b"}]', r":2:2: the key 'name' is repeated"),
@@ -175,7 +276,7 @@ def test_a_missing_file_and_one_over_the_limit(tmp_path):
     with pytest.raises(ToolFileError, match=r"t\.json: cannot read the file"):
         loaded(tmp_path / "t.json")
     with (tmp_path / "t.json").open("wb") as file:
-        file.truncate(files.MAX_BYTES + 1)
+        file.truncate(MAX_BYTES + 1)
     with pytest.raises(ToolFileError, match="over 50 MB"):
         loaded(tmp_path / "t.json")
 

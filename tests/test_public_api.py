@@ -61,7 +61,7 @@ FIELDS = {
 }
 POLICY_FLAGS = "--case --rename --rename-tool --auto-rename --allow --ignore --config"
 FLAGS = {
-    "lint": f"--format --strict --one-set {POLICY_FLAGS}",
+    "lint": f"--format --strict --one-set --skip-other-files {POLICY_FLAGS}",
     "plan": f"--format {POLICY_FLAGS}",
     "rules": "--all",
     "bisect": f"--model --prompt --incident --confirm --max-calls --dry-run {POLICY_FLAGS}",
@@ -119,3 +119,10 @@ def test_type_checkers_know_every_keyword_of_the_client():
         ClientOptions.__annotations__.keys() - OPTIONS
         == inspect.signature(genai.Client).parameters.keys()
     )
+
+
+def test_every_error_is_exported():
+    pending = [safetools.SafetoolsError]
+    for error in pending:
+        pending += error.__subclasses__()
+    assert {error.__name__ for error in pending} <= set(safetools.__all__)

@@ -1,10 +1,11 @@
 import pytest
+from google.genai import types
 
-from safetools import SchemaError, lint, plan
-from safetools._findings import RULE_NAMES
-from safetools._rules import RULES
+from safetools import SchemaError, Toolbox, lint, plan
+from safetools._rule_table import CHECKS, RULES, Grade, Subject, name_defects, rule
+from safetools._schema.node import Problem
 
-from support import STRING, obj, rules, tool, typed_tool
+from support import STRING, ask, obj, rules, tool, typed_tool
 
 
 def one(inner):
@@ -69,7 +70,17 @@ FINDINGS = [
     ("needs-json-schema", "warning", typed_tool(obj({"a": {"const": 1}, "b": {"type": "array"}}))),
     ("missing-type", "warning", typed_tool(one({"description": "Anything."}))),
     ("any-of-siblings", "warning", typed_tool(one({"anyOf": [STRING], "title": "A"}))),
-    ("ref-siblings", "warning", typed_tool(one({"ref": "#/defs/A", "title": "A"}) | TYPED_DEFS)),
+    ("needs-json-schema", "warning", typed_tool(one({"ref": "#/$defs/A"}) | TYPED_DEFS)),
+    (
+        "needs-json-schema",
+        "warning",
+        typed_tool(one({"ref": "#/defs/A", "description": "A.", "default": "a"}) | TYPED_DEFS),
+    ),
+    ("object-without-properties", "warning", typed_tool(one({"type": "object"}))),
+    ("object-without-properties", "warning", typed_tool(one({"type": "ARRAY", "items": obj()}))),
+    ("bound-not-a-number", "warning", tool(one({"maximum": "10"}))),
+    ("bound-not-a-number", "warning", tool(one({"maxItems": "ten"}))),
+    ("malformed-schema", "error", {"foo": {1: 2}}),
     ("old-draft-keyword", "warning", tool(one({"items": [STRING]}))),
     ("old-draft-keyword", "warning", tool(one({"minimum": 0, "exclusiveMinimum": True}))),
     ("too-deep", "warning", tool(levels(33))),
@@ -91,8 +102,8 @@ def test_a_defect_gives_one_finding_which_can_be_ignored(rule, severity, tools):
         typed_tool(one(STRING | {"default": "a", "format": "uri", "nullable": True})),
         typed_tool(obj("title", "pattern", "properties", "default", "items", "ref", "required")),
         typed_tool(one({"anyOf": [STRING, {"type": "null"}]})),
-        typed_tool(one({"ref": "#/defs/A", "description": "A.", "default": "a"}) | TYPED_DEFS),
-        typed_tool(one({"ref": "#/$defs/A"}) | TYPED_DEFS),
+        typed_tool(one({"type": "string", "maxLength": "10"})),
+        tool(one({"type": "object"})),
         tool(name="a.b-c" + "d" * 100),
         [tool(name=f"t{n}") for n in range(512)],
         tool(obj({"a": {"type": "array"}, "b": {"enum": [1, ""]}, "c": {"oneOf": [{"const": 1}]}})),
@@ -119,10 +130,68 @@ def test_structure_rules_do_not_stop_a_plan():
     assert plan(typed_tool(schema)).schema == schema
 
 
-@pytest.mark.parametrize("stray", [{"Properties": {"in": STRING}}, {"in": STRING}])
-def test_properties_that_the_walk_would_miss_stop_a_plan(stray):
-    with pytest.raises(SchemaError, match="malformed-schema"):
-        plan(tool({"type": "object", "additionalProperties": False, **stray}))
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "object",
+        "OBJECT",
+        "Object",
+        ["object"],
+        ["null", "OBJECT"],
+        None,
+        "TYPE_UNSPECIFIED",
+        "dict",
+        types.Type.OBJECT,
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("key", ["propertes", "Properties", "property", "in"])
+def test_properties_that_the_walk_would_miss_stop_a_plan(kind, key):
+    schema = {"type": kind, key: STRING if key == "in" else {"in": STRING}}
+    for outer in [schema] if key == "in" else [schema, one(schema), one({"anyOf": [schema]})]:
+        with pytest.raises(SchemaError, match="malformed-schema"):
+            plan(tool(outer))
+
+
+def test_a_typed_reference_with_siblings_is_named_and_the_toolbox_moves_it(logs):
+    declaration = typed_tool(one({"ref": "#/defs/A", "title": "A"}) | TYPED_DEFS)
+    assert rules(lint(declaration)) == ["needs-json-schema", "ref-siblings"]
+    (held,) = Toolbox(declaration).tools[0].function_declarations
+    assert held.parameters_json_schema["properties"]["a"]["$ref"] == "#/$defs/A"
+    assert logs == []
+
+
+def test_a_change_to_a_plans_schema_does_not_change_its_translation():
+    inner = {"additionalProperties": {"$ref": "#/$defs/N"}}
+    planned = plan(tool(obj({"a": inner}, **{"$defs": {"N": obj("in")}})), auto_rename=True)
+    pending = [planned.schema]
+    for each in pending:
+        pending += (member for member in each.values() if isinstance(member, dict))
+        each.clear()
+    assert planned.from_wire({"a": {"k": {"in_": 1}}}) == {"a": {"k": {"in": 1}}}
+
+
+@pytest.mark.parametrize("subject", [Subject.NAME, Subject.SCHEMA, Subject.RENAMING, Subject.TOOL])
+def test_a_new_rule_that_warns_is_reported_and_changes_nothing_that_is_sent(gemini, subject):
+    def warn(given):
+        """Always."""
+        if subject is Subject.NAME:
+            return "is a name"
+        if subject is Subject.TOOL:
+            return [given.defect("name", "is a tool", "")]
+        return [Problem(getattr(given, "graph", given).root, "is a schema")]
+
+    rule("always", "warning", Grade.OWN, subject=subject, on_requests=True)(warn)
+    try:
+        declaration = tool(obj("from", "to"))
+        assert set(rules(lint(declaration, auto_rename=True))) == {"always"}
+        assert lint(declaration, auto_rename=True, ignore={"always"}) == []
+        assert plan(declaration, auto_rename=True).schema == obj("from_", "to")
+        (made,) = ask(gemini.guarded(auto_rename=True), declaration).function_calls
+        assert (gemini.property_names(), list(made.args)) == (["from_", "to"], ["from", "to"])
+    finally:
+        del RULES["always"], CHECKS[subject][-1]
+        name_defects.cache_clear()
 
 
 def test_both_schema_fields_are_linted():
@@ -133,5 +202,6 @@ def test_both_schema_fields_are_linted():
     ]
 
 
-def test_the_policy_knows_every_rule_of_the_table():
-    assert RULES.keys() == RULE_NAMES
+def test_every_rule_has_its_logic_and_its_page():
+    assert {check.rule.name for checks in CHECKS.values() for check in checks} == RULES.keys()
+    assert all(rule.summary.endswith(".") for rule in RULES.values())

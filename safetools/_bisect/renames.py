@@ -5,11 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from safetools._check.tool import check
 from safetools._declarations.declaration import Declaration
-from safetools._findings import UNIGNORABLE
 from safetools._locks import lazy
-from safetools._names import property_rule
 from safetools._policy import Policy, refusing_rule
 from safetools._rename.aliases import cased_name, property_alias
+from safetools._rule_table import RULES, property_rule
 
 _SUSPICION = {"keyword": 0, "invalid-property-name": 1, "reserved-word": 2, None: 3}
 
@@ -48,7 +47,7 @@ class Renames:
             taken.add(aliases[name])
         if not self.is_safe(aliases, guilty):
             aliases = {n: alias for n, alias in aliases.items() if self.is_safe({n: alias}, guilty)}
-        levels = {name: _SUSPICION[property_rule(sent_as[name])] for name in aliases}
+        levels = {name: _SUSPICION.get(property_rule(sent_as[name]), 1) for name in aliases}
         worst = min(levels.values(), default=0)
         likeliest = sum(level == worst < _SUSPICION[None] for level in levels.values())
         return {name: aliases[name] for name in sorted(aliases, key=levels.__getitem__)}, likeliest
@@ -58,7 +57,7 @@ class Renames:
 
         def is_refused(tool: int, policy: Policy) -> bool:
             findings = check(self._declarations[tool], policy, structure=False).findings
-            return any(finding.rule in UNIGNORABLE for finding in findings)
+            return any(not RULES[finding.rule].can_be_ignored for finding in findings)
 
         policy = with_renames(self._policy, rename)
         return all(not is_refused(tool, policy) or is_refused(tool, self._policy) for tool in tools)

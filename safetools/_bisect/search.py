@@ -14,8 +14,8 @@ from safetools._bisect.renames import Renames
 from safetools._check.tool import check
 from safetools._declarations.declaration import Declaration
 from safetools._frozen import FrozenMap
-from safetools._names import property_rule
 from safetools._policy import Policy
+from safetools._rule_table import property_rule
 
 Fails = Callable[[Sequence[int], Mapping[str, str]], bool]
 

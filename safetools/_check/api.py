@@ -2,7 +2,7 @@
 
 from typing import Unpack
 
-from safetools._check.sets import check_set, too_many, unused_renames
+from safetools._check.sets import RenamesInUse, check_set, too_many
 from safetools._check.tool import check, not_ignored
 from safetools._declarations.shapes import read_tools
 from safetools._errors import raise_errors
@@ -17,7 +17,9 @@ def lint(
     """Every finding on `tools` as they would be sent. Needs no client, key or network."""
     policy = resolve(policy, options)
     checked, findings = check_set(read_tools(tools), policy)
-    return [*findings, *too_many(len(checked), policy), *unused_renames(checked, policy)]
+    renames = RenamesInUse(policy)
+    renames.add(checked)
+    return [*findings, *too_many(len(checked), policy), *renames.unused()]
 
 
 def assert_clean(

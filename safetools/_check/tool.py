@@ -1,35 +1,48 @@
 """Checks one declaration."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from safetools._declarations.declaration import Declaration, finding_at
+from safetools._declarations.declaration import Declaration
 from safetools._findings import Finding
 from safetools._locks import lazy
 from safetools._names import quoted
 from safetools._policy import Policy, can_rename
 from safetools._rename.aliases import wire_tool_name
 from safetools._rename.plan import UNCHANGED, Plan
-from safetools._rename.rewrite import rewrite
-from safetools._rules import RULES
-from safetools._rules.names import refused_properties, refused_tool_name
+from safetools._rename.renaming import Aliases, choose_aliases
+from safetools._rename.rewrite import wire_schema
+from safetools._rename.translate import Translator
+from safetools._rule_table import CHECKS, RULES, Defect, Field, Rule, Subject
+from safetools._rules.names import name_problems
 from safetools._rules.structure import title_annotation
-from safetools._rules.table import Field
-from safetools._rules.typed import needs_json_schema
-from safetools._rules.wellformed import misspelling_of, stray_properties
+from safetools._rules.tools import ToolToSend
 from safetools._schema.graph import Graph
 from safetools._schema.node import Node, Problem, pointer
-from safetools._schema.snapshot import LimitError, snapshot
-from safetools._schema.walk import kind_of
+from safetools._schema.snapshot import LimitError
+from safetools._schema.typed import beyond_typed_schema
 
-_DESCRIPTION = frozenset({"description"})
+_TOOL_CHECKS = CHECKS[Subject.TOOL]
+_SCHEMA_CHECKS = CHECKS[Subject.SCHEMA]
+_RENAMING_CHECKS = CHECKS[Subject.RENAMING]
+
+
+class CheckedSchema(NamedTuple):
+    """One schema of a tool: as it was written, its aliases, and as it is sent."""
+
+    graph: Graph
+    aliases: Aliases
+    wire: Any
 
 
 class Rename(NamedTuple):
+    """One property that goes out under an alias."""
+
     path: str
     name: str
     alias: str
+    key: str  # the declaration's key for the schema
     node: Node
 
 
@@ -40,7 +53,7 @@ class CheckedTool:
     declaration: Declaration
     plan: Plan
     findings: list[Finding]
-    graphs: dict[str, Graph]  # by schema key
+    schemas: dict[str, CheckedSchema]  # by the declaration's key; more than one only by mistake
 
     @lazy
     def wire_fields(self) -> dict[str, Any]:
@@ -48,135 +61,126 @@ class CheckedTool:
         plan = self.plan
         if plan.name == plan.original_name and plan._translator is UNCHANGED:
             return {}
-        return {"name": plan.name, **{key: graph.schema for key, graph in self.graphs.items()}}
+        return {"name": plan.name, **{key: each.wire for key, each in self.schemas.items()}}
 
     @lazy
     def property_names(self) -> dict[str, None]:
         """The names that are declared at any depth, in order."""
-        objects = (node for graph in self.graphs.values() for node in graph.objects)
-        return dict.fromkeys(name for node in objects for name in node.properties)
+        return {name: None for each in self.schemas.values() for name in each.graph.property_names}
 
     @property
     def graph(self) -> Graph | None:
-        """The schema that the plan follows."""
-        return next(reversed(self.graphs.values()), None)
+        """The original schema that the plan follows."""
+        return next((each.graph for each in reversed(self.schemas.values())), None)
 
     def detached(self) -> "CheckedTool":
         """This tool with only its name and schemas, and sharing nothing with the caller's."""
-        given = self.declaration
-        schemas = {key: snapshot(given.fields[key]) for key in self.graphs}
-        own = Declaration(given.name, schemas, list(schemas), given.is_gemini)
-        return CheckedTool(own, self.plan, [], self.graphs)
+        given, copies = self.declaration, {k: each.graph.schema for k, each in self.schemas.items()}
+        own = Declaration(given.name, copies, list(copies), given.is_gemini)
+        return CheckedTool(own, self.plan, [], self.schemas)
 
     def renames(self) -> Iterator[Rename]:
-        for graph in self.graphs.values():
-            for parent in graph.objects:
-                for name, alias in parent.aliases.items():
+        for key, (graph, aliases, _) in self.schemas.items():
+            for parent in graph.objects if aliases else ():
+                for name, alias in aliases.get(parent, {}).items():
                     if node := parent.properties.get(name):
-                        yield Rename(graph.path(node), name, alias, node)
+                        yield Rename(graph.path(node), name, alias, key, node)
 
 
 def check(declaration: Declaration, policy: Policy, *, structure: bool) -> CheckedTool:
-    """Without `structure`, only names, limits and whatever hides names are checked."""
+    """Rename one tool, and run the rules on it. Without `structure`, only those for requests."""
     name = declaration.name
-    wire_name = wire_tool_name(name, policy)
+    schemas, past_limits = {}, {}
     findings: list[Finding] = []
-    if refusal := refused_tool_name(name, wire_name):
-        findings.append(_about_tool(declaration, "invalid-tool-name", "name", *refusal))
-    if structure:
-        findings += _field_faults(declaration)
-
-    graphs = {}
-    schema, translator = None, UNCHANGED
+    wire, translator = None, UNCHANGED
     for key in declaration.schema_keys:
         try:
-            graph = graphs[key] = Graph(declaration.fields[key], typed=declaration.is_typed(key))
+            graph = Graph(declaration.fields[key], typed=declaration.is_typed(key))
+            schemas[key], own_translator, problems = _check_schema(graph, policy, structure)
         except LimitError as limit:
-            hint = "split the tool, or share definitions with `$ref`"
-            findings.append(
-                _about_tool(declaration, "size-limit", key, f"the schema {limit}", hint)
-            )
+            past_limits[key] = str(limit)
             continue
-        # The structure rules come first: they speak of the schema as it was written.
-        problems = [*graph.problems, *stray_properties(graph)]
-        if structure:
-            problems += _structure(graph, policy)
-        if can_rename(policy):
-            rewritten = rewrite(graph, policy)
-            problems += rewritten.problems
-            translator = rewritten.translator or translator
-        problems += refused_properties(graph, policy)
-        if problems:
-            wanted = (problem for problem in problems if problem.rule not in policy.ignore)
-            findings += (_about_schema(declaration, key, graph, problem) for problem in wanted)
-        schema = graph.schema
-    if findings:
-        findings = not_ignored(findings, policy)
-    return CheckedTool(declaration, Plan(wire_name, schema, name, translator), findings, graphs)
-
-
-def suspects(declaration: Declaration, policy: Policy) -> list[Finding]:
-    """What `policy` lets through that is known or feared to make a turn collapse."""
-    return [
-        _about_schema(declaration, key, graph, problem)
-        for key, graph in check(declaration, policy, structure=False).graphs.items()
-        for problem in (
-            *refused_properties(graph, Policy()),
-            *(() if graph.typed else title_annotation(graph)),
-        )
+        wire, translator = schemas[key].wire, own_translator or translator
+        for rule, problem in problems:
+            findings.append(_about_schema(rule, declaration, key, graph, problem))
+    tool = ToolToSend(declaration, wire_tool_name(name, policy), past_limits)
+    about_tool = [
+        rule.finding(defect)
+        for rule, run, on_requests in _TOOL_CHECKS
+        if (on_requests or structure) and rule.name not in policy.ignore
+        for defect in run(tool)
     ]
+    plan = Plan(tool.wire_name, wire, name, translator)
+    return CheckedTool(declaration, plan, about_tool + findings, schemas)
+
+
+def _check_schema(
+    graph: Graph, policy: Policy, structure: bool
+) -> tuple[CheckedSchema, Translator | None, list[tuple[Rule, Problem]]]:
+    fields = _fields_of(graph) if structure else ()
+    problems = [
+        (rule, problem)
+        for rule, run, on_requests in _SCHEMA_CHECKS
+        if (on_requests or rule.field in fields) and rule.name not in policy.ignore
+        for problem in run(graph)
+    ]
+    checked, translator = CheckedSchema(graph, {}, graph.schema), None
+    if can_rename(policy) and (renaming := choose_aliases(graph, policy)):
+        unsafe = {(rule, each): None for rule, run, _ in _RENAMING_CHECKS for each in run(renaming)}
+        problems += (each for each in unsafe if each[0].name not in policy.ignore)
+        if any(rule.severity == "error" and not each.is_warning for rule, each in unsafe):
+            checked = CheckedSchema(graph, renaming.aliases, graph.schema)
+        else:
+            checked = CheckedSchema(graph, renaming.aliases, wire_schema(renaming))
+            translator = Translator(renaming)
+    problems += name_problems(graph, checked.aliases, policy)
+    return checked, translator, problems
+
+
+def _fields_of(graph: Graph) -> tuple[Field, ...]:
+    """The kinds of rule that apply to a schema, by where it stands and where it fits."""
+    if not graph.typed:
+        return Field.BOTH, Field.JSON
+    fitting = Field.JSON if beyond_typed_schema(graph) else Field.TYPED
+    return Field.BOTH, Field.TYPED_AS_WRITTEN, fitting
+
+
+def suspects(tool: CheckedTool) -> list[Finding]:
+    """What the policy has let through that is known or feared to make a turn collapse."""
+    found: list[Finding] = []
+    for key, (graph, aliases, _) in tool.schemas.items():
+        problems = list(name_problems(graph, aliases, Policy()))
+        if not graph.typed:
+            problems += ((RULES["title-annotation"], each) for each in title_annotation(graph))
+        found += (
+            _about_schema(rule, tool.declaration, key, graph, each) for rule, each in problems
+        )
+    return found
+
+
+def forbidden_renames(tool: CheckedTool, where: str, hint: str) -> Iterator[Finding]:
+    """An error for each of a tool's renames, where its calls cannot be translated back."""
+    declaration, rule = tool.declaration, RULES["unsafe-rename"]
+    if (name := declaration.name) != tool.plan.name:
+        message = f"the tool cannot be renamed to {quoted(tool.plan.name)} {where}"
+        yield rule.finding(Defect(message, hint, declaration.at("name"), name, name))
+    for rename in tool.renames():
+        message = f"cannot be renamed to {quoted(rename.alias)} {where}"
+        problem, graph = Problem(rename.node, message, hint), tool.schemas[rename.key].graph
+        yield _about_schema(rule, declaration, rename.key, graph, problem)
 
 
 def not_ignored(findings: Iterable[Finding], policy: Policy) -> list[Finding]:
     return [finding for finding in findings if finding.rule not in policy.ignore]
 
 
-def _field_faults(declaration: Declaration) -> Iterator[Finding]:
-    if len(keys := declaration.schema_keys) > 1:
-        message = f"has a schema under both `{keys[0]}` and `{keys[1]}`"
-        yield _about_tool(declaration, "both-schema-fields", keys[1], message, "keep one")
-    if not isinstance(description := declaration.fields.get("description"), str | None):
-        message = f"has {kind_of(description)} as its description"
-        yield _about_tool(
-            declaration, "malformed-schema", "description", message, "put it in quotes"
-        )
-    for key in declaration.fields:
-        if misspelling_of(key, _DESCRIPTION, declaration.fields):
-            message, hint = f"has {quoted(key)}, which is not sent", "write `description`"
-            finding = _about_tool(declaration, "malformed-schema", key, message, hint)
-            yield replace(finding, severity="warning")
-
-
-def _structure(graph: Graph, policy: Policy) -> Iterator[Problem]:
-    field = Field.JSON
-    if graph.typed:
-        if (problem := needs_json_schema(graph)) is None:
-            field = Field.TYPED
-        elif not graph.problems:
-            yield problem
-    for rule in RULES.values():
-        if rule.check and rule.field in (field, Field.BOTH) and rule.name not in policy.ignore:
-            yield from rule.check(graph)
-
-
-def _about_tool(declaration: Declaration, rule: str, key: str, message: str, hint: str) -> Finding:
-    name = declaration.name
-    about = {"tool": name, "name": name, "message": message, "hint": hint}
-    return finding_at(declaration.at(key), rule, RULES[rule].severity, **about)
-
-
-def _about_schema(declaration: Declaration, key: str, graph: Graph, problem: Problem) -> Finding:
+def _about_schema(
+    rule: Rule, declaration: Declaration, key: str, graph: Graph, problem: Problem
+) -> Finding:
     node = problem.node
-    steps = (*node.steps, *problem.at)
-    path = graph.path(node)
+    steps, path = (*node.steps, *problem.at), graph.path(node)
     is_property = node.keyword == "properties"
-    about: dict[str, Any] = {
-        "tool": declaration.name,
-        "name": (node.key if is_property else "") if problem.name is None else problem.name,
-        "path": path,
-        "pointer": pointer(steps),
-        "message": f"{path or (quoted('') if is_property else 'the schema')} {problem.message}",
-        "hint": problem.hint,
-    }
-    severity = problem.severity or RULES[problem.rule].severity
-    return finding_at(declaration.at(key, *steps), problem.rule, severity, **about)
+    name = str(node.key if is_property else "") if problem.name is None else problem.name
+    message = f"{path or (quoted('') if is_property else 'the schema')} {problem.message}"
+    origin, place = declaration.at(key, *steps), (declaration.name, name, path, pointer(steps))
+    return rule.finding(Defect(message, problem.hint, origin, *place, problem.is_warning))

@@ -9,12 +9,13 @@ from safetools._cli.bisect import bisect
 from safetools._cli.lint import lint
 from safetools._cli.plan import plan
 from safetools._cli.rules import rules
+from safetools._version import __version__
 
 
 @click.group(
     commands=[lint, plan, rules, bisect], context_settings={"help_option_names": ["-h", "--help"]}
 )
-@click.version_option(package_name="safetools")
+@click.version_option(__version__, prog_name="safetools")
 def main() -> None:
     """Check tool declarations before Gemini sees them."""
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -2,49 +2,66 @@
 
 import dataclasses
 import json
-import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Any
-from urllib.parse import quote
 
 import click
 
-from safetools._findings import Finding, place
+from safetools._cli.sarif import sarif_log
+from safetools._findings import Finding, place, sentence
 from safetools._names import counted, printable
-from safetools._rules import RULES
+from safetools._report import by_weight, for_reading, tally
 
 _COLOURS = {"error": "red", "warning": "yellow"}
 
 
-def _sentence(finding: Finding) -> str:
-    return printable(f"{finding.tool}: {finding.message}" if finding.tool else finding.message)
+@dataclasses.dataclass
+class Totals:
+    """What a run of the lint has covered."""
+
+    tools: int = 0
+    requests: int = 0
+    passed_over: int = 0
+    is_complete: bool = True
 
 
 def text(findings: Sequence[Finding]) -> str:
     """With colour codes, which `click.echo` drops unless it writes to a terminal."""
     lines = []
-    for finding in findings:
-        # A CI runner takes a line that begins with `::` for a command.
-        where = printable(place(finding) or "<tools>").lstrip().replace("::", ":\\x3a")
+    for finding in for_reading(findings):
+        where = printable(f"{place(finding) or '<tools>'}:")
         label = click.style(
             f"{finding.severity}[{finding.rule}]", _COLOURS[finding.severity], bold=True
         )
-        lines.append(f"{click.style(where, bold=True)}: {label} {_sentence(finding)}")
+        lines.append(f"{click.style(where, bold=True)} {label} {sentence(finding)}")
         if finding.hint:
             lines.append(f"  {click.style('help:', 'cyan')} {printable(finding.hint)}")
     return "\n".join(lines)
 
 
-def summary(findings: Sequence[Finding], tools: int, is_complete: bool) -> str:
-    errors = sum(finding.severity == "error" for finding in findings)
-    found = f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}"
-    rest = "" if is_complete else " Not everything could be checked."
-    return f"Checked {counted(tools, 'tool')}: {found if findings else 'no findings'}.{rest}"
+def summary(findings: Sequence[Finding], totals: Totals) -> str:
+    report = by_weight(findings)
+    covered = [counted(totals.tools, "tool")] * (bool(totals.tools) or not totals.requests)
+    covered += [counted(totals.requests, "request")] * bool(totals.requests)
+    errors = counted(len(findings) - len(report.warnings), "error")
+    found = f"{errors}, {counted(len(report.warnings), 'warning')}" if findings else "no findings"
+    sentences = [f"Checked {' and '.join(covered)}: {found}."]
+    if len(report.precautions) > 1:
+        sentences += [f"Hard keywords: {tally(report.keywords)}."] * bool(report.keywords)
+        sentences.append(f"Precautions: {tally(report.precautions)}.")
+    if totals.passed_over:
+        sentences.append(f"{counted(totals.passed_over, 'file')} passed over.")
+    if not totals.is_complete:
+        sentences.append("Not everything could be checked.")
+    return " ".join(sentences)
+
+
+def json_text(value: object) -> str:
+    """A CI runner obeys `##[` even inside a JSON string, so that is written with an escape."""
+    return json.dumps(value, indent=2, default=str).replace("##", "#\\u0023")
 
 
 def as_json(findings: Sequence[Finding]) -> str:
-    return json.dumps([dataclasses.asdict(finding) for finding in findings], indent=2)
+    return json_text([dataclasses.asdict(finding) for finding in findings])
 
 
 def github(findings: Sequence[Finding]) -> str:
@@ -53,7 +70,7 @@ def github(findings: Sequence[Finding]) -> str:
         known = {"file": finding.file, "line": finding.line, "col": finding.column}
         fields = {"title": f"safetools ({finding.rule})", **{k: v for k, v in known.items() if v}}
         properties = ",".join(f"{key}={_property(str(value))}" for key, value in fields.items())
-        message = _sentence(finding).replace("%", "%25")
+        message = sentence(finding).replace("%", "%25")
         if finding.hint:
             message += "%0Ahelp: " + printable(finding.hint).replace("%", "%25")
         lines.append(f"::{finding.severity} {properties}::{message}")
@@ -65,43 +82,7 @@ def _property(value: str) -> str:
 
 
 def sarif(findings: Sequence[Finding]) -> str:
-    from importlib.metadata import version
-
-    rules = [
-        {
-            "id": rule.name,
-            "shortDescription": {"text": rule.summary},
-            "fullDescription": {"text": rule.explanation},
-            "defaultConfiguration": {"level": rule.severity},
-        }
-        for rule in RULES.values()
-    ]
-    run = {
-        "tool": {"driver": {"name": "safetools", "version": version("safetools"), "rules": rules}},
-        "columnKind": "unicodeCodePoints",
-        "results": [_sarif_result(finding) for finding in findings],
-    }
-    schema = "https://json.schemastore.org/sarif-2.1.0.json"
-    return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2)
-
-
-def _sarif_result(finding: Finding) -> dict[str, Any]:
-    message = _sentence(finding) + (f"\nhelp: {printable(finding.hint)}" if finding.hint else "")
-    # In SARIF, `[text](target)` is a link.
-    message = message.replace("](", "\\](")
-    result: dict[str, Any] = {
-        "ruleId": finding.rule,
-        "level": finding.severity,
-        "message": {"text": message},
-    }
-    if finding.file:
-        path = Path(finding.file)
-        uri = path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
-        location: dict[str, Any] = {"artifactLocation": {"uri": uri}}
-        if finding.line:
-            location["region"] = {"startLine": finding.line, "startColumn": finding.column}
-        result["locations"] = [{"physicalLocation": location}]
-    return result
+    return json_text(sarif_log(findings))
 
 
 FORMATS: dict[str, Callable[[Sequence[Finding]], str]] = {

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -79,6 +80,18 @@ class Policies:
             folder / "pyproject.toml" for start in starts for folder in (start, *start.parents)
         )
         return self._load(next((file for file in nearest if file.is_file()), None))
+
+    def place_of(self, policy: Policy, name: str) -> tuple[str, int] | None:
+        """The file and line where an entry of `policy`'s maps is written, unless a flag gave it."""
+        file = next((file for file, each in self._loaded.items() if each == policy), None)
+        if file is None or any(
+            name in (self._flags.get(key) or ()) for key in ("rename", "rename_tools")
+        ):
+            return None
+        text = file.read_text(encoding="utf-8-sig")
+        entry = re.compile(rf"""(?<![\w-])["']?{re.escape(name)}["']?\s*=""")
+        found = entry.search(text, max(text.find("tool.safetools"), 0))
+        return os.path.relpath(file), text.count("\n", 0, found.start() if found else 0) + 1
 
     def _load(self, file: Path | None) -> Policy:
         if file not in self._loaded:

@@ -1,7 +1,6 @@
 """`safetools plan`."""
 
 import dataclasses
-import json
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -32,9 +31,10 @@ def plan(target: str, format_name: str, policies: Policies) -> None:
     checked, findings = check_set(one_set(target), policies.for_target(target), structure=False)
     if findings:
         click.echo(formats.text(findings), err=True)
+    if any(finding.severity == "error" for finding in findings):
         sys.exit(1)
     if format_name == "json":
-        click.echo(json.dumps([_wire_declaration(each) for each in checked], indent=2, default=str))
+        click.echo(formats.json_text([_wire_declaration(each) for each in checked]))
         return
     rows = [tuple(map(printable, row)) for each in checked for row in _rows(each)]
     if rows:
@@ -55,5 +55,5 @@ def _rows(checked: CheckedTool) -> Iterator[tuple[str, str, str]]:
 
 def _wire_declaration(checked: CheckedTool) -> dict[str, Any]:
     declaration = checked.declaration
-    fields = {**declaration.fields, **{key: graph.schema for key, graph in checked.graphs.items()}}
+    fields = {**declaration.fields, **checked.wire_fields}
     return gemini_fields(dataclasses.replace(declaration, name=checked.plan.name, fields=fields))

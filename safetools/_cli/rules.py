@@ -4,15 +4,7 @@ import click
 
 from safetools._cli.options import CouldNotCheck
 from safetools._policy import unknown
-from safetools._rules import RULES
-from safetools._rules.table import Field, Rule
-
-_FIELDS = {
-    Field.TYPED: "`parameters`",
-    Field.JSON: "`parameters_json_schema`",
-    Field.BOTH: "either schema field",
-    Field.NEITHER: "tools as a whole",
-}
+from safetools._rule_table import RULES, Rule
 
 
 @click.command()
@@ -28,13 +20,13 @@ def rules(name: str | None, everything: bool) -> None:
         click.echo("\n\n".join(page(RULES[each]) for each in sorted(RULES)))
     else:
         for each in sorted(RULES):
-            click.echo(f"{each:23}{RULES[each].severity:9}{RULES[each].summary}")
+            click.echo(f"{each:27}{RULES[each].severity:9}{RULES[each].summary}")
 
 
 def page(rule: Rule) -> str:
     facts = [
         f"Severity: {rule.severity}",
-        f"Applies to: {_FIELDS[rule.field]}",
+        f"Applies to: {rule.field.value}",
         f"Evidence: {rule.grade}",
         *(f"Source: {source}" for source in rule.sources),
     ]

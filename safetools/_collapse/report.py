@@ -77,8 +77,7 @@ def report(scope: Scope, sent: Sent, collapse: Collapse, answer: Any, *, attempt
 
 
 def _suspects(scope: Scope, failing: str | None) -> list[Finding]:
-    policy = scope.guard.policy
-    found = [each for tool in scope.offered.tools for each in suspects(tool.declaration, policy)]
+    found = [each for tool in scope.offered.tools for each in suspects(tool)]
     return sorted(
         found, key=lambda f: (f.tool != failing, f.rule != "keyword", f.rule == "reserved-word")
     )

@@ -1,36 +1,21 @@
 """One function declaration, whatever shape it came in."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from safetools._findings import Finding, Severity
-from safetools._schema.node import Step
-
-Locate = Callable[[Sequence[Step]], tuple[int, int] | None]
+from safetools._findings import Finding, Origin, Step
+from safetools._rule_table import RULES, Defect
 
 
-class Origin(NamedTuple):
-    """A place in a file. `locate` gives the line and column, and is called only for a finding."""
-
-    file: str
-    locate: Locate
-    steps: tuple[Step, ...] = ()
-
-    def below(self, *steps: Step) -> "Origin":
-        return Origin(self.file, self.locate, (*self.steps, *steps))
-
-
-def finding_at(origin: Origin | None, rule: str, severity: Severity, **fields: Any) -> Finding:
-    if origin:
-        line, column = origin.locate(origin.steps) or (None, None)
-        fields.update(file=origin.file, line=line, column=column)
-    return Finding(rule, severity, **fields)
+def unreadable(defect: Defect) -> Finding:
+    """The finding for what cannot be read as tools."""
+    return RULES["malformed-schema"].finding(defect)
 
 
 @dataclass(slots=True)
 class Declaration:
-    """`fields` is the declaration as it was written, and still belongs to the caller."""
+    """One function as it was written, not yet checked. `fields` still belongs to the caller."""
 
     name: str
     fields: Mapping[str, Any]
@@ -46,8 +31,41 @@ class Declaration:
         return self.origin.below(*steps) if self.origin else None
 
 
+class PassedOver(NamedTuple):
+    """A file that is not read as tools. `key` is what suggests that it has some all the same."""
+
+    file: str
+    key: str | None = None
+
+
+class RequestFile(NamedTuple):
+    """A file of whole requests, such as a batch. `read` gives each one's tools, as it comes."""
+
+    file: str
+    read: "Callable[[], Iterator[Request | PassedOver]]"
+
+
+class Request(NamedTuple):
+    """The tools of one request in a file."""
+
+    tools: Any
+    origin: Origin
+
+
 @dataclass(slots=True)
 class ToolSet:
+    """Tools as they were read, findings on what could not be, and the files beside them."""
+
     declarations: list[Declaration] = field(default_factory=list)
     builtins: list[tuple[Mapping[str, Any], Origin | None]] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)  # entries that could not be read
+    findings: list[Finding] = field(default_factory=list)
+    passed_over: list[PassedOver] = field(default_factory=list)
+    request_files: list[RequestFile] = field(default_factory=list)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.declarations or self.builtins or self.findings)
+
+    def extend(self, other: "ToolSet") -> None:
+        for name in self.__slots__:
+            getattr(self, name).extend(getattr(other, name))

@@ -1,13 +1,20 @@
 """What the readers of each file format have in common."""
 
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
-from safetools._declarations.declaration import Locate
+from safetools._declarations.size import MAX_BYTES, MAX_VALUES
+from safetools._findings import Locate
+
+# Counting signs is quick, but counts those inside texts too. The exact limit applies after parsing.
+MAX_SIGNS = 3 * MAX_VALUES
 
 
 class Document(NamedTuple):
+    """One top-level value of a file. `signs` is about how many values it has, if that is known."""
+
     content: Any
     locate: Locate
+    signs: int = 0
 
 
 class Unreadable(Exception):
@@ -18,16 +25,31 @@ class Unreadable(Exception):
         self.message, self.hint, self.place = message, hint, place
 
 
+class TooLarge(Unreadable):
+    """A file that is past a limit."""
+
+    def __init__(self, limit: str = f"{MAX_VALUES:,} values", line: int | None = None) -> None:
+        what = "line" if line else "file"
+        super().__init__(f"the {what} is over {limit}", "split it up", (line, 1) if line else None)
+
+
+def whole(stream: IO[bytes]) -> bytes:
+    if len(raw := stream.read(MAX_BYTES + 1)) > MAX_BYTES:
+        raise TooLarge(f"{MAX_BYTES // 10**6} MB")
+    return raw
+
+
+def count_signs(text: str, signs: str, line: int | None = None) -> int:
+    """Refuses a text whose values would fill the memory, before they are built."""
+    if (count := sum(map(text.count, signs))) > MAX_SIGNS:
+        raise TooLarge(line=line)
+    return count
+
+
+def not_utf8(format_name: str) -> Unreadable:
+    return Unreadable(f"the file is not UTF-8, as {format_name} must be", "save it as UTF-8")
+
+
 def repeated_key(key: str, place: tuple[int, int] | None) -> Unreadable:
     hint = "keep one of the two; otherwise the first would be lost without a word"
     return Unreadable(f"the key {key!r} is repeated", hint, place)
-
-
-def utf8(raw: bytes, format_name: str) -> str:
-    try:
-        text = raw.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:  # UTF-16 without a byte-order mark is valid UTF-8, full of these
-        raise Unreadable(f"the file is not UTF-8, as {format_name} must be", "save it as UTF-8")
-    return text

@@ -1,158 +1,196 @@
-"""Tool files and folders of them."""
+"""Reads a file or a folder, and sorts what it finds into tools, requests and other things."""
 
-import datetime
+import contextlib
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO
 
-from safetools._declarations.declaration import Origin, ToolSet
-from safetools._declarations.documents import Document, Unreadable, utf8
+from safetools._declarations.declaration import PassedOver, RequestFile, ToolSet, unreadable
+from safetools._declarations.documents import MAX_SIGNS, Document, TooLarge, Unreadable
+from safetools._declarations.formats import EXTENSIONS, FORMATS, Format, read_json5
 from safetools._declarations.json_documents import read_json, read_json_lines
-from safetools._declarations.recognition import holds_tools
+from safetools._declarations.recognition import function_key, function_key_in_text, holds_tools
+from safetools._declarations.requests import RequestWatch, requests_in
 from safetools._declarations.shapes import read_tools
-from safetools._errors import ToolFileError
-from safetools._findings import Finding
+from safetools._declarations.size import MAX_BYTES, MAX_ENTRIES, Size
+from safetools._errors import SchemaError, ToolFileError
+from safetools._findings import Origin
+from safetools._rule_table import RULES, Defect
 
-MAX_BYTES = 50_000_000
-
-Format = Callable[[bytes], list[Document]]
-
-
-class NoToolsError(ToolFileError):
-    """A well-formed file without tools. `is_blank` if it holds nothing else either."""
-
-    is_blank = False
+_LIST_TOOLS = "list tools, each with `name` and `parameters`, at the top or under `tools`"
+_BLANK: tuple[object, ...] = ([], {}, {"tools": None}, {"tools": []})
+_PEEK = 1_000_000
 
 
-def read_yaml(raw: bytes) -> list[Document]:
-    from safetools._declarations import yaml_documents  # ruamel is slow to import
-
-    return yaml_documents.read_yaml(raw)
-
-
-def _read_toml(raw: bytes) -> list[Document]:
-    import tomllib
-
-    try:
-        content = tomllib.loads(utf8(raw, "TOML") + "\n")  # or a last line has no number
-    except tomllib.TOMLDecodeError as error:
-        hint = "a key needs quotes unless it has only letters, digits, `_` and `-`"
-        raise Unreadable(f"this is not valid TOML: {error}", hint) from None
-    return [Document(_dates_as_text(content), lambda steps: None)] if content else []
+def read_path(path: Path) -> ToolSet:
+    """A file or a folder as the one set that the toolbox loads."""
+    return require_tools(str(path), read_folder(path) if path.is_dir() else read_file(path))
 
 
-def _dates_as_text(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _dates_as_text(member) for key, member in value.items()}
-    if isinstance(value, list):
-        return [_dates_as_text(item) for item in value]
-    if isinstance(value, datetime.date | datetime.time):
-        return value.isoformat().replace("+00:00", "Z")
-    return value
+def require_tools(name: str, tools: ToolSet) -> ToolSet:
+    if not tools.is_empty:
+        return tools
+    if tools.request_files and not os.path.isdir(name):  # noqa: PTH112
+        hint = (
+            "`safetools lint` checks such a file; to load its tools, list them in one of their own"
+        )
+        raise file_error(name, Unreadable("the file holds no tools, but whole requests", hint))
+    raise no_tools(name)
 
 
-_FORMATS: dict[str, Format] = {
-    ".json": read_json,
-    ".jsonl": read_json_lines,
-    ".ndjson": read_json_lines,
-    ".yaml": read_yaml,
-    ".yml": read_yaml,
-    ".toml": _read_toml,
-}
-_EXTENSIONS = ", ".join(_FORMATS)
+def no_tools(name: str) -> ToolFileError:
+    if os.path.isdir(name):  # noqa: PTH112 (`Path` raises on a name that is too long)
+        return file_error(name, Unreadable("the folder holds no tools", f"it reads {EXTENSIONS}"))
+    return file_error(name, Unreadable("the file holds no tools", _LIST_TOOLS))
 
 
-def tool_files(folder: Path) -> list[Path]:
-    """The files below `folder` that have a known extension, less hidden and installed ones."""
+def read_folder(folder: Path) -> ToolSet:
+    """All its files as one set. A blank one is an error, since it may be half written."""
+    tools, size, faults = ToolSet(), Size(), []
+    for file in files_in(folder):
+        try:
+            found = read_file(file, is_named=False, may_be_blank=False)
+        except ToolFileError as error:
+            faults += error.findings
+            continue
+        if past_limit := size.add(found):
+            raise SchemaError([past_limit])
+        tools.extend(found)
+    if faults:
+        raise ToolFileError(faults)
+    return tools
 
-    def unreadable(error: OSError) -> None:
-        raise _error(str(error.filename), Unreadable(f"cannot read the folder: {error.strerror}"))
+
+def files_in(folder: Path) -> list[Path]:
+    """The files below `folder`, less hidden and installed ones."""
+
+    def refuse(error: OSError) -> None:
+        fault = Unreadable(f"cannot read the folder: {error.strerror}")
+        raise file_error(str(error.filename), fault)
 
     found: list[Path] = []
     visited: set[str] = set()
-    for parent, folders, files in os.walk(folder, onerror=unreadable, followlinks=True):
+    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
         real = os.path.realpath(parent)
         if real in visited or (visited and "pyvenv.cfg" in files):
             folders.clear()
             continue
         visited.add(real)
         folders[:] = sorted(f for f in folders if not f.startswith(".") and f != "node_modules")
-        paths = (Path(parent, name) for name in files if not name.startswith("."))
-        found += (path for path in paths if path.suffix.lower() in _FORMATS)
+        found += (Path(parent, name) for name in files if not name.startswith("."))
     return sorted(found)
 
 
-def read_path(path: Path) -> ToolSet:
-    """A file, or a folder as one set. In a folder, a file about something else is passed over.
+def read_file(path: Path, *, is_named: bool = True, may_be_blank: bool = False) -> ToolSet:
+    """A file that the user has named must be one of tools or requests. Any other is passed over."""
+    name = str(path)
 
-    A blank file is not: it may be in the middle of being written.
-    """
-    if not path.is_dir():
-        return read_file(path)
-    tools, faults = ToolSet(), []
-    for file in tool_files(path):
-        try:
-            read_file(file, into=tools, is_named=False)
-        except ToolFileError as error:
-            if not isinstance(error, NoToolsError) or error.is_blank:
-                faults += error.findings
-    if faults:
-        raise ToolFileError(faults)
-    if tools == ToolSet():
-        raise no_tools_in_folder(path)
-    return tools
+    def open_() -> IO[bytes]:
+        return path.open("rb")
 
-
-def no_tools_in_folder(folder: Path) -> ToolFileError:
-    return _error(str(folder), Unreadable("the folder holds no tools", f"it reads {_EXTENSIONS}"))
-
-
-def read_file(path: Path, into: ToolSet | None = None, *, is_named: bool = True) -> ToolSet:
-    """`is_named` is false for a file that was only found in a folder."""
+    if (parse := FORMATS.get(path.suffix.lower())) is None:
+        if not is_named:
+            return ToolSet(passed_over=[PassedOver(name, _function_key_in_other_file(path))])
+        with _reading(name), open_():
+            hint = f"give it the extension of its format, one of {EXTENSIONS}"
+            raise Unreadable("the file's extension names no known format", hint)
     try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_BYTES + 1)
-    except (OSError, ValueError) as error:
-        cause = error.strerror if isinstance(error, OSError) else error
-        raise _error(str(path), Unreadable(f"cannot read the file: {cause}")) from None
-    parse = _FORMATS.get(path.suffix.lower())
-    if parse is None:
-        hint = f"give it the extension of its format, one of {_EXTENSIONS}"
-        raise _error(str(path), Unreadable("the file's extension names no known format", hint))
-    return read_bytes(raw, str(path), parse, into, is_named=is_named)
+        return read_stream(name, open_, parse, is_named=is_named, may_be_blank=may_be_blank)
+    except ToolFileError as error:
+        if not is_named and error.findings[0].rule == "size-limit" and _is_other_data(path):
+            return ToolSet(passed_over=[PassedOver(name)])
+        if not is_named and parse is read_json:  # `tsconfig.json` and its like have comments
+            with contextlib.suppress(ToolFileError):
+                if (lenient := read_stream(name, open_, read_json5, is_named=False)).passed_over:
+                    return lenient
+        raise
 
 
-def read_bytes(
-    raw: bytes, file: str, parse: Format, into: ToolSet | None = None, *, is_named: bool = True
+def read_stream(
+    name: str,
+    open_: Callable[[], IO[bytes]],
+    parse: Format,
+    *,
+    is_named: bool = True,
+    may_be_blank: bool = False,
 ) -> ToolSet:
-    try:
-        if len(raw) > MAX_BYTES:
-            raise Unreadable(f"the file is over {MAX_BYTES // 10**6} MB", "split it up")
-        documents = parse(raw)
-    except Unreadable as fault:
-        raise _error(file, fault) from None
-    except RecursionError:
-        raise _error(file, Unreadable("the file is nested too deeply to be read")) from None
-    except (ValueError, OverflowError) as error:  # such as a number with thousands of digits
-        raise _error(file, Unreadable(f"a value cannot be read: {error}")) from None
-    contents = [document.content for document in documents]
-    if not holds_tools(contents, is_expected=is_named):
-        hint = "list tools, each with `name` and `parameters`, at the top or under `tools`"
-        why = Unreadable("the file holds no tools" if documents else "the file is empty", hint)
-        refusal = NoToolsError(_error(file, why).findings)
-        refusal.is_blank = all(
-            each in ([], {}, {"tools": None}, {"tools": []}) for each in contents
+    def documents() -> Generator[Document, None, None]:
+        with _reading(name), open_() as stream:
+            yield from parse(stream)
+
+    as_requests = ToolSet(request_files=[RequestFile(name, lambda: requests_in(name, documents()))])
+    held, signs, watch = [], 0, RequestWatch(name)
+    with contextlib.closing(documents()) as each_document:
+        for document in each_document:
+            held.append(document)
+            signs += document.signs
+            if watch.sees_requests_in(document):
+                return as_requests
+            if (
+                signs > MAX_SIGNS
+                or len(held) > MAX_ENTRIES
+                or (len(held) == 1 and _is_huge(name, parse))
+            ):
+                if not watch.has_plain_tools:
+                    return as_requests
+                raise file_error(name, TooLarge("the limits on a file of tools"))
+    contents = [document.content for document in held]
+    if holds_tools(contents, is_expected=is_named):
+        tools = ToolSet()
+        for document in held:
+            read_tools(document.content, Origin(name, document.locate), tools)
+        return tools
+    if is_named or (not may_be_blank and all(each in _BLANK for each in contents)):
+        raise (
+            no_tools(name)
+            if held
+            else file_error(name, Unreadable("the file is empty", _LIST_TOOLS))
         )
-        raise refusal
-    tools = into or ToolSet()
-    for document in documents:
-        read_tools(document.content, Origin(file, document.locate), tools)
-    return tools
+    return ToolSet(passed_over=[PassedOver(name, function_key(contents))])
 
 
-def _error(file: str, fault: Unreadable) -> ToolFileError:
-    line, column = fault.place or (None, None)
-    place: dict[str, Any] = {"file": file, "line": line, "column": column}
-    finding = Finding("malformed-schema", "error", message=fault.message, hint=fault.hint, **place)
-    return ToolFileError([finding])
+def _is_huge(name: str, parse: Format) -> bool:
+    return parse is read_json_lines and Path(name).stat().st_size > MAX_BYTES
+
+
+def _is_other_data(path: Path) -> bool:
+    """Whether a file with too many values to be parsed has none of the words of a tool file."""
+    is_small = path.stat().st_size <= MAX_BYTES
+    return is_small and not re.search(rb"parameters|chema|function|tools|\0", path.read_bytes())
+
+
+def _function_key_in_other_file(path: Path) -> str | None:
+    """Only a file that looks like data is searched: source code and prose mention such keys too."""
+    with contextlib.suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                start = file.read(64)
+                is_bracketed = start.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] in (b"{", b"[")
+                if is_bracketed or FORMATS.keys() & map(str.lower, path.suffixes):
+                    return function_key_in_text(start + file.read(_PEEK))
+    return None
+
+
+@contextlib.contextmanager
+def _reading(name: str) -> Iterator[None]:
+    """Whatever goes wrong in this block becomes an error that names the file."""
+    try:
+        yield
+    except Unreadable as fault:
+        raise file_error(name, fault) from None
+    except OSError as error:
+        raise file_error(name, Unreadable(f"cannot read the file: {error.strerror}")) from None
+    except RecursionError:
+        raise file_error(name, Unreadable("the file is nested too deeply to be read")) from None
+    except (ValueError, OverflowError) as error:  # such as a number with thousands of digits
+        raise file_error(name, Unreadable(f"a value cannot be read: {error}")) from None
+
+
+def file_error(file: str, fault: Unreadable) -> ToolFileError:
+    defect = Defect(fault.message, fault.hint, Origin(file, lambda steps: fault.place))
+    is_too_large = isinstance(fault, TooLarge)
+    return ToolFileError(
+        [RULES["size-limit"].finding(defect) if is_too_large else unreadable(defect)]
+    )

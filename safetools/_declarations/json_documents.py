@@ -1,31 +1,54 @@
 """JSON and JSON Lines, with the line of any key on demand."""
 
 import bisect
+import io
 import json
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn
+from typing import IO, Any, NoReturn
 
-from safetools._declarations.documents import Document, Unreadable, repeated_key, utf8
+from safetools._declarations.documents import (
+    Document,
+    TooLarge,
+    Unreadable,
+    count_signs,
+    not_utf8,
+    repeated_key,
+    whole,
+)
+from safetools._declarations.size import MAX_BYTES
 from safetools._locks import lazy
 from safetools._schema.node import Step
 
 _NEWLINE = re.compile("\r\n?|\n")
-_FILLER = re.compile(r"[\s,:]*")
 _decode_at = json.JSONDecoder().raw_decode
 
 
-def read_json(raw: bytes) -> list[Document]:
+def read_json(stream: IO[bytes]) -> list[Document]:
+    text = decoded(whole(stream))
+    return [JsonText(text).parse()] if text.strip() else []
+
+
+def decoded(raw: bytes) -> str:
     try:
-        text = raw.decode(json.detect_encoding(raw))
+        return raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError:
         raise Unreadable("the file is not UTF-8 or UTF-16", "save it as UTF-8") from None
-    return [_Text(text).parse()] if text.strip() else []
 
 
-def read_json_lines(raw: bytes) -> list[Document]:
-    lines = enumerate(_NEWLINE.split(utf8(raw, "JSON Lines")), 1)
-    return [_Text(line, number, is_line=True).parse() for number, line in lines if line.strip()]
+def read_json_lines(stream: IO[bytes]) -> Iterator[Document]:
+    """Line by line, so that the file may be of any size."""
+    with io.TextIOWrapper(stream, "utf-8-sig") as text:
+        try:
+            for number, line in enumerate(iter(lambda: text.readline(MAX_BYTES + 1), ""), 1):
+                if "\0" in line:  # UTF-16 without a byte-order mark is valid UTF-8, full of these
+                    raise not_utf8("JSON Lines")
+                if len(line) > MAX_BYTES:
+                    raise TooLarge(f"{MAX_BYTES // 10**6} MB", number)
+                if not line.isspace():
+                    yield JsonText(line.rstrip("\n"), number, is_line=True).parse()
+        except UnicodeDecodeError:
+            raise not_utf8("JSON Lines") from None
 
 
 class _Suspect(Exception):
@@ -43,7 +66,11 @@ def _constant(name: str) -> NoReturn:
     raise _Suspect
 
 
-class _Text:
+class JsonText:
+    """The text of one JSON value."""
+
+    _FILLER = re.compile(r"[\s,:]*")
+
     def __init__(self, text: str, first_line: int = 1, *, is_line: bool = False) -> None:
         self._text = text
         self._first_line = first_line
@@ -51,6 +78,7 @@ class _Text:
         self._indexes: dict[int, dict[Step, tuple[int, int]]] = {}
 
     def parse(self) -> Document:
+        signs = count_signs(self._text, ",[{", self._first_line if self._is_line else None)
         try:
             try:
                 content = json.loads(
@@ -61,7 +89,7 @@ class _Text:
                 raise self._suspect() from None
         except json.JSONDecodeError as error:
             raise self._syntax_error(error) from None
-        return Document(content, self.locate)
+        return Document(content, self.locate, signs)
 
     def locate(self, steps: Sequence[Step]) -> tuple[int, int]:
         """The place of the last step that exists: a key's own, or an item's."""
@@ -87,15 +115,23 @@ class _Text:
             key: Step = index
             value = at
             if text[start] == "{":
-                key, end = _decode_at(text, at)
+                key, end = self._key_at(at)
                 value = self._skip(end)
             yield key, at, value
-            at, index = self._skip(_decode_at(text, value)[1]), index + 1
+            at, index = self._skip(self._end_of(value)), index + 1
+
+    def _key_at(self, start: int) -> tuple[str, int]:
+        return _decode_at(self._text, start)
+
+    def _end_of(self, start: int) -> int:
+        return _decode_at(self._text, start)[1]
 
     def _suspect(self) -> Unreadable:
         pending = [self._skip(0)]
         for start in pending:
-            if self._text.startswith(("NaN", "Infinity", "-Infinity"), start):
+            if self._text.startswith(
+                ("NaN", "Infinity", "-Infinity", "+Inf", "+NaN", "-NaN"), start
+            ):
                 break
             seen = set()
             for key, at, value in self._members(start):
@@ -107,7 +143,9 @@ class _Text:
 
     def _syntax_error(self, error: json.JSONDecodeError) -> Unreadable:
         rest = self._text[error.pos :].strip()
-        hint = "look for a missing or trailing comma, a comment, or a missing bracket or quote"
+        hint = (
+            "look for a missing comma, bracket or quote; comments and trailing commas need .jsonc"
+        )
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
         if not rest or error.msg.startswith("Unterminated"):
             cause, hint = "it ends too early", "it may have been cut off while it was written"
@@ -119,7 +157,7 @@ class _Text:
         return Unreadable(f"this is not valid JSON: {cause}", hint, self._place(error.pos))
 
     def _skip(self, at: int) -> int:
-        filler = _FILLER.match(self._text, at)
+        filler = self._FILLER.match(self._text, at)
         return filler.end() if filler else at
 
     def _place(self, offset: int) -> tuple[int, int]:

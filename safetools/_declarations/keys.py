@@ -1,9 +1,9 @@
 """The keys that tools are written with."""
 
-import difflib
 from collections.abc import Mapping
 from typing import Any
 
+from safetools._names import Likeness, closest
 from safetools._schema.snapshot import members
 
 SCHEMA_KEYS = (
@@ -61,7 +61,7 @@ def misspelt_schema_key(fields: Mapping[str, Any]) -> str | None:
         inner = members(value)
         if has_schema and (inner is None or "properties" not in inner):
             continue
-        if difflib.get_close_matches(squashed(key), spellings, cutoff=0.8):
+        if closest(squashed(key), spellings, Likeness.HIDING_NAMES):
             return str(key)
         is_schema = squashed(key) in _ARGUMENT_KEYS and isinstance(value, Mapping | list)
         if inner is not None and not is_schema:

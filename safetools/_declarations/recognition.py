@@ -1,7 +1,7 @@
 """Tells a file of tools, well formed or not, from a file about something else."""
 
-import difflib
 import itertools
+import re
 from typing import Any
 
 from safetools._declarations.keys import (
@@ -12,6 +12,7 @@ from safetools._declarations.keys import (
     is_extension,
     misspelt_schema_key,
 )
+from safetools._names import Likeness, closest
 from safetools._schema.snapshot import MAX_NODES, members
 
 
@@ -23,7 +24,7 @@ def holds_tools(document: object, *, is_expected: bool = False) -> bool:
     pending = [(document, False)]
     for value, is_under_tools in itertools.islice(pending, MAX_NODES):
         if isinstance(value, list):
-            pending += ((item, is_under_tools) for item in value)
+            pending += ((item, is_under_tools) for item in value[: MAX_NODES + 1])
         elif isinstance(value, dict):
             if is_meant_as_tool(value, is_under_tools) or _has_misplaced_tool(value):
                 return True
@@ -62,5 +63,39 @@ def is_meant_as_tool(fields: dict[str, Any], is_under_tools: bool) -> bool:
         (has_schema and (is_under_tools or DECLARATION_KEYS.issuperset(fields)))
         or fields.get("type") == "function"
         or isinstance(fields.get("function"), dict)
-        or any(difflib.get_close_matches(key, GROUP_KEYS, cutoff=0.85) for key in fields)
+        or any(closest(key, GROUP_KEYS, Likeness.SURE) for key in fields)
     )
+
+
+def function_key(document: object) -> str | None:
+    """A key, at any depth, that all but proves that functions are declared there."""
+    pending, visited = [document], set()
+    for value in pending:
+        if not isinstance(value, (dict, list)) or id(value) in visited:
+            continue
+        visited.add(id(value))
+        if isinstance(value, dict):
+            for key in GROUP_KEYS:
+                if isinstance(value.get(key), list) or "name" in (members(value.get(key)) or ()):
+                    return key
+            if value.get("type") == "function" and isinstance(value.get("function"), dict):
+                return "function"
+            for key in SCHEMA_KEYS if isinstance(value.get("name"), str) else ():
+                if isinstance(value.get(key), dict) and "properties" in value[key]:
+                    return key
+            if value.get("type") == "function" and "name" in value and "description" in value:
+                return "function"
+        pending += value.values() if isinstance(value, dict) else value
+    return None
+
+
+_KEY_IN_TEXT = re.compile(
+    rb"""(?<![\w\\])(function_?[dD]eclarations|parameters_?[jJ]son_?[sS]chema|input_?[sS]chema)"""
+    rb"""["']?\s*:|["']type["']\s*:\s*["'](function)["']"""
+)
+
+
+def function_key_in_text(raw: bytes) -> str | None:
+    """The same, for a file that cannot be parsed."""
+    found = _KEY_IN_TEXT.search(raw)
+    return (found[1] or found[2]).decode() if found else None

@@ -34,7 +34,7 @@ def _placed(field: str, schema: Any, *, is_typed: bool) -> dict[str, Any]:
     if not is_typed:
         return {f"{field}_json_schema": snapshot(schema)}
     graph = Graph(schema, typed=True)
-    if graph.problems or beyond_typed_schema(graph) or _has_unknown_type(graph):
+    if graph.hides_names or beyond_typed_schema(graph) or _has_unknown_type(graph):
         return {f"{field}_json_schema": as_json_schema(schema)}
     return {field: graph.schema}
 

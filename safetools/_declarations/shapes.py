@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from safetools._declarations.callables import declared
-from safetools._declarations.declaration import Declaration, Origin, ToolSet, finding_at
+from safetools._declarations.declaration import Declaration, ToolSet, unreadable
 from safetools._declarations.keys import (
     BUILTINS,
     DECLARATION_KEYS,
@@ -17,7 +17,9 @@ from safetools._declarations.keys import (
     squashed,
 )
 from safetools._declarations.recognition import holds_tools, is_meant_as_tool
+from safetools._findings import Origin
 from safetools._names import quoted
+from safetools._rule_table import RULES, Defect
 from safetools._schema.node import Step
 from safetools._schema.snapshot import MAX_NODES, members
 from safetools._schema.walk import kind_of
@@ -46,7 +48,7 @@ class _Reader:
         if depth > _MAX_WRAPPING or self._budget == 0:
             self._budget = 0
             message = f"the list of tools contains itself, or has over {MAX_NODES:,} entries"
-            self.tools.findings.append(finding_at(origin, "size-limit", "error", message=message))
+            self.tools.findings.append(RULES["size-limit"].finding(Defect(message, "", origin)))
         elif (fields := value if type(value) is dict else members(value)) is not None:
             if grouped:
                 self._read_declaration(fields, origin)
@@ -146,10 +148,10 @@ class _Reader:
         keys = ", ".join(map(quoted, itertools.islice(fields, 8))) or "none"
         self._refuse(origin, f"this mapping is not a tool (its keys: {keys})", hint)
 
-    def _refuse(self, origin: Origin | None, message: str, hint: str, **fields: str) -> None:
-        self.tools.findings.append(
-            finding_at(origin, "malformed-schema", "error", message=message, hint=hint, **fields)
-        )
+    def _refuse(
+        self, origin: Origin | None, message: str, hint: str, tool: str = "", name: str = ""
+    ) -> None:
+        self.tools.findings.append(unreadable(Defect(message, hint, origin, tool, name)))
 
 
 def _below(origin: Origin | None, step: Step) -> Origin | None:

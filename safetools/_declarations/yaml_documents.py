@@ -1,130 +1,231 @@
 """YAML 1.2 as plain JSON values, with the line of any key on demand.
 
-Values are built here from ruamel's nodes, because its own loader makes objects of dates, lets a
-key be a boolean or a number, and misses a repeated key beside `<<`.
+Values are built here from a parser's events, because the libraries' own loaders make objects of
+dates, let a key be a boolean or a number, miss a repeated key beside `<<`, and have no limits.
+
+libyaml parses ten times as fast as ruamel, but knows only the syntax of YAML 1.1. So ruamel reads
+the few files that libyaml refuses or would read differently, and it says what a scalar means.
 """
 
-from collections.abc import Sequence
-from typing import Any
+import re
+from collections.abc import Iterable, Sequence
+from typing import IO, Any, NamedTuple
 
+import yaml as pyyaml
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.nodes import ScalarNode
 from ruamel.yaml.reader import ReaderError
 
-from safetools._declarations.documents import Document, Unreadable, repeated_key
-from safetools._schema.node import Step
-from safetools._schema.snapshot import MAX_NODES
+from safetools._declarations.documents import Document, TooLarge, Unreadable, repeated_key, whole
+from safetools._declarations.size import MAX_VALUES
+from safetools._findings import Step
+from safetools._schema.keywords import BOUNDS, COUNTS, VALUES, standard
 
 _TAG = "tag:yaml.org,2002:"
 _TEXT = {_TAG + name for name in ("str", "timestamp", "value", "merge", "yaml")}
 _TYPED = {_TAG + name for name in ("int", "float", "bool", "null")}
 _SYNTAX_HINT = "indent with spaces, and quote a key or text that begins with a sign or has `: `"
+_MAX_DEPTH = 500
+# What libyaml accepts and may read differently. A false match only costs time.
+_NOT_FOR_LIBYAML = [
+    re.compile(pattern)
+    for pattern in (
+        rb"%YAML",  # a directive
+        rb"!(?<![^\s\[{,:?]!)",  # a tag
+        rb":(?<=[\s\[{,?]:)\S",  # a text that begins with `:`
+        rb"&[\w-]++[?:%@`]",  # an anchor with a sign in it
+        rb"\xc2\x85",  # line breaks of YAML 1.1
+        rb"\xe2\x80[\xa8\xa9]",
+        rb"\xef\xbb\xbf(?<!^...)",  # a byte-order mark further in
+        rb"\x00",  # UTF-16
+    )
+]
+_MAY_BE_TYPED = frozenset(["", *"+-.0123456789~<=!&*fFnNoOtTyY"])
 
 
-def read_yaml(raw: bytes) -> list[Document]:
-    yaml = YAML(typ="safe", pure=True)
-    yaml.composer.warn_double_anchors = False  # YAML lets an anchor be defined again
+def read_yaml(stream: IO[bytes]) -> list[Document]:
+    raw, ruamel = whole(stream), YAML(typ="safe", pure=True)
+    if pyyaml.__with_libyaml__ and not any(each.search(raw) for each in _NOT_FOR_LIBYAML):
+        try:
+            return _Builder(ruamel).documents(iter(pyyaml.CBaseLoader(raw).get_event, None))
+        except pyyaml.YAMLError:
+            pass
     try:
-        roots = list(yaml.compose_all(raw))
+        return _Builder(ruamel).documents(ruamel.parse(raw))
     except ReaderError as error:
         message = f"this is not text in UTF-8 or UTF-16: {error.reason}, at byte {error.position}"
         raise Unreadable(message, "save it as UTF-8") from None
     except MarkedYAMLError as error:
         cause = ", ".join(filter(None, (error.context, error.problem)))
         mark = error.problem_mark or error.context_mark
-        place = (mark.line + 1, mark.column + 1) if mark else None
+        place = _place(mark) if mark else None
         raise Unreadable(f"this is not valid YAML: {cause}", _SYNTAX_HINT, place) from None
     except (YAMLError, AssertionError) as error:  # ruamel asserts on an unknown %YAML version
         raise Unreadable(f"this is not valid YAML: {error}") from None
-    documents = [_Tree(root, yaml).document() for root in roots]
-    return [document for document in documents if document.content is not None]
 
 
-def _place(node: Node) -> tuple[int, int]:
-    return node.start_mark.line + 1, node.start_mark.column + 1
+def _place(mark: Any) -> tuple[int, int]:
+    return mark.line + 1, mark.column + 1
 
 
-class _Tree:
-    def __init__(self, root: Node, yaml: YAML) -> None:
-        self._root = root
-        self._scalars = yaml.constructor
-        self._built: dict[int, Any] = {}  # an anchor's value is built once, and shared
-        self._open: set[int] = set()
-        self._members: dict[int, dict[str, tuple[Node, Node]]] = {}
-        self._merged = 0
+class _Open(NamedTuple):
+    """A list or mapping whose end has not come yet. A mapping's items are keys and values in turn.
 
-    def document(self) -> Document:
-        return Document(self._value(self._root), self._locate)
+    A scalar stays an event until then, since a key is text whatever it looks like.
+    """
 
-    def _locate(self, steps: Sequence[Step]) -> tuple[int, int]:
-        label = node = self._root
-        for step in map(str, steps):
-            if step in self._members.get(id(node), ()):
-                label, node = self._members[id(node)][step]
-            elif isinstance(node, SequenceNode) and step.isdecimal():
-                label = node = node.value[int(step)]
-            else:
-                break
-        return _place(label)
+    start: Any
+    items: list[Any]
+    marks: list[Any]
 
-    def _value(self, node: Node) -> Any:
-        if isinstance(node, ScalarNode):
-            return self._scalar(node)
-        if id(node) in self._open:
-            raise Unreadable("this anchor contains itself", "use `$ref` to recur", _place(node))
-        if id(node) not in self._built:
-            self._open.add(id(node))
-            if node.tag == _TAG + "seq" and isinstance(node, SequenceNode):
-                self._built[id(node)] = [self._value(item) for item in node.value]
-            elif node.tag == _TAG + "map" and isinstance(node, MappingNode):
-                members = self._members[id(node)] = self._with_merges(node)
-                self._built[id(node)] = {k: self._value(v) for k, (_, v) in members.items()}
-            else:
-                raise _unknown_tag(node)
-            self._open.remove(id(node))
-        return self._built[id(node)]
 
-    def _scalar(self, node: ScalarNode) -> Any:
-        if node.tag in _TEXT:
-            return node.value
-        if node.tag not in _TYPED:
-            raise _unknown_tag(node)
-        if "_" in node.value:  # ruamel reads 2024_01 as a number, which in YAML 1.2 it is not
-            return node.value
+class _Builder:
+    """Builds the documents of one file."""
+
+    def __init__(self, ruamel: YAML) -> None:
+        self._ruamel = ruamel
+        self._marks: dict[int, tuple[Any, Any]] = {}  # of a container's items or keys, and itself
+        self._budget = MAX_VALUES
+
+    def documents(self, events: Iterable[Any]) -> list[Document]:
+        documents = []
+        anchors: dict[str, Any] = {}
+        stack = [top := _Open(None, [], [])]
+        for event in events:
+            kind, item, start = type(event).__name__, event, event
+            if kind in ("MappingStartEvent", "SequenceStartEvent"):
+                stack.append(top := _Open(event, [], []))
+                if len(stack) > _MAX_DEPTH:
+                    raise RecursionError
+                if event.anchor:
+                    anchors[event.anchor] = top
+                continue
+            if kind in ("MappingEndEvent", "SequenceEndEvent"):
+                done, top = stack.pop(), stack[-1]
+                item, start = self._container(done, kind == "MappingEndEvent"), done.start
+                if anchors.get(start.anchor) is done:
+                    anchors[start.anchor] = item
+            elif kind == "AliasEvent":
+                item = self._anchored(anchors, event)
+            elif kind != "ScalarEvent":
+                if kind == "DocumentEndEvent":
+                    documents.append(self._document(top.items.pop(), top.marks.pop()))
+                    anchors.clear()
+                continue
+            elif event.anchor:
+                anchors[event.anchor] = event
+            top.items.append(item)
+            top.marks.append(start.start_mark)
+            if len(top.items) > 2 * self._budget + 2:
+                raise TooLarge
+        return [document for document in documents if document.content is not None]
+
+    def _anchored(self, anchors: dict[str, Any], alias: Any) -> Any:
+        place = _place(alias.start_mark)
+        if alias.anchor not in anchors:
+            message = f"this is not valid YAML: found undefined alias {alias.anchor!r}"
+            raise Unreadable(message, _SYNTAX_HINT, place)
+        if type(anchors[alias.anchor]) is _Open:
+            raise Unreadable("this anchor contains itself", "use `$ref` to recur", place)
+        return anchors[alias.anchor]
+
+    def _document(self, item: Any, mark: Any) -> Document:
+        content, marks = self._value(item), self._marks
+
+        def locate(steps: Sequence[Step]) -> tuple[int, int]:
+            found, value = mark, content
+            for step in map(str, steps):
+                key: Any = int(step) if type(value) is list and step.isdecimal() else step
+                try:
+                    found, value = marks[id(value)][0][key], value[key]
+                except (LookupError, TypeError):
+                    break
+            return _place(found)
+
+        self._spend(1)
+        return Document(content, locate)
+
+    def _spend(self, values: int) -> None:
+        self._budget -= values
+        if self._budget < 0:
+            raise TooLarge
+
+    def _container(self, done: _Open, is_mapping: bool) -> Any:
+        if done.start.tag not in (None, "!", _TAG + ("map" if is_mapping else "seq")):
+            raise _unknown_tag(done.start.tag, done.start)
+        built, marks = (
+            self._mapping(done) if is_mapping else (list(map(self._value, done.items)), done.marks)
+        )
+        self._spend(len(built))
+        self._marks[id(built)] = marks, built
+        return built
+
+    def _mapping(self, done: _Open) -> tuple[dict[str, Any], dict[str, Any]]:
+        own: dict[str, Any] = {}
+        marks: dict[str, Any] = {}
+        sources = []
+        grouped = []
+        for key, item, mark in zip(done.items[::2], done.items[1::2], done.marks[::2], strict=True):
+            if type(key) in (dict, list):
+                raise Unreadable("this key is not a name", "write it as text", _place(mark))
+            name, value = key.value, self._value(item)
+            if (key.tag or name == "<<") and self._tag(key) == _TAG + "merge":
+                sources += [(each, mark) for each in (value if type(value) is list else [value])]
+                continue
+            if name in own:
+                raise repeated_key(name, _place(mark))
+            own[name], marks[name] = value, mark
+            if type(value) is str and "_" in value and self._tag(item) in _TYPED:
+                grouped.append((name, item))
+        for name, item in grouped:  # `10_000` is text in YAML 1.2, but not where a number belongs
+            is_numeric = name in VALUES and own.get("type") in ("integer", "number")
+            if is_numeric or name in BOUNDS or standard(name) in COUNTS:
+                own[name] = self._typed(self._tag(item), item)
+        return self._merged(sources, own, marks) if sources else (own, marks)
+
+    def _merged(
+        self, sources: list[tuple[Any, Any]], own: dict[str, Any], own_marks: dict[str, Any]
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        merged: dict[str, Any] = {}
+        marks: dict[str, Any] = {}
+        for source, mark in sources:
+            if type(source) is not dict:
+                raise Unreadable("`<<` can merge only mappings", place=_place(mark))
+            self._spend(len(source) if merged else 0)
+            for name in source:
+                if name not in merged:
+                    merged[name], marks[name] = source[name], self._marks[id(source)][0][name]
+        return merged | own, marks | own_marks
+
+    def _value(self, item: Any) -> Any:
+        if type(item) in (dict, list):
+            return item
+        if item.tag is None and item.value[:1] not in _MAY_BE_TYPED:
+            return item.value
+        tag = self._tag(item)
+        return item.value if tag in _TEXT or "_" in item.value else self._typed(tag, item)
+
+    def _tag(self, scalar: Any) -> str:
+        tag = scalar.tag
+        if tag in (None, "!"):
+            tag = self._ruamel.resolver.resolve(ScalarNode, scalar.value, scalar.implicit)
+        if (tag := str(tag)) not in _TEXT and tag not in _TYPED:
+            raise _unknown_tag(tag, scalar)
+        return tag
+
+    def _typed(self, tag: str, scalar: Any) -> Any:
+        constructor, place = self._ruamel.constructor, _place(scalar.start_mark)
         try:
-            value = self._scalars.yaml_constructors[node.tag](self._scalars, node)
+            value = constructor.yaml_constructors[tag](constructor, ScalarNode(tag, scalar.value))
         except (ValueError, LookupError):
-            message = f"{node.value!r} is not a valid {str(node.tag).removeprefix(_TAG)}"
-            raise Unreadable(message, "put it in quotes", _place(node)) from None
+            message = f"{scalar.value!r} is not a valid {tag.removeprefix(_TAG)}"
+            raise Unreadable(message, "put it in quotes", place) from None
         if isinstance(value, float) and value - value != 0:
-            raise Unreadable("JSON has no NaN or Infinity", "write a number", _place(node))
+            raise Unreadable("JSON has no NaN or Infinity", "write a number", place)
         return value
 
-    def _with_merges(self, node: MappingNode) -> dict[str, tuple[Node, Node]]:
-        own: dict[str, tuple[Node, Node]] = {}
-        merged: dict[str, tuple[Node, Node]] = {}
-        for key, value in node.value:
-            if not isinstance(key, ScalarNode):
-                raise Unreadable("this key is not a name", "write it as text", _place(key))
-            if key.tag not in _TEXT | _TYPED:
-                raise _unknown_tag(key)
-            if key.tag == _TAG + "merge":
-                for source in value.value if isinstance(value, SequenceNode) else [value]:
-                    if not isinstance(self._value(source), dict):
-                        raise Unreadable("`<<` can merge only mappings", place=_place(source))
-                    self._merged += len(self._members[id(source)])
-                    if self._merged > 10 * MAX_NODES:
-                        raise Unreadable("`<<` merges too many keys", place=_place(source))
-                    for name, member in self._members[id(source)].items():
-                        merged.setdefault(name, member)
-            elif key.value in own:
-                raise repeated_key(key.value, _place(key))
-            else:
-                own[key.value] = key, value
-        return merged | own
 
-
-def _unknown_tag(node: Node) -> Unreadable:
+def _unknown_tag(tag: object, event: Any) -> Unreadable:
     hint = "a tool file holds plain data; remove the tag"
-    return Unreadable(f"the tag {str(node.tag)!r} is not supported", hint, _place(node))
+    return Unreadable(f"the tag {str(tag)!r} is not supported", hint, _place(event.start_mark))

@@ -1,7 +1,6 @@
 """Checks the declarations of a request, and remembers the outcome by their content."""
 
 import contextlib
-import pickle
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,19 +11,11 @@ from safetools._errors import raise_errors
 from safetools._fields import Json
 from safetools._findings import Finding
 from safetools._guard.known import NO_TOOLS, KnownTools, log_renames
-from safetools._lru import Lru
+from safetools._lru import Lru, fingerprint
 from safetools._policy import Policy
 from safetools._schema.snapshot import LimitError, snapshot
 
 _CACHE_BYTES = 64_000_000
-
-
-def _fingerprint(value: object) -> bytes | None:
-    """Equal only for equal content, unlike `id` or `==`."""
-    try:
-        return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-    except Exception:  # too deep, or not plain data: it is checked every time
-        return None
 
 
 class _Seen(NamedTuple):
@@ -44,7 +35,7 @@ class _Seen(NamedTuple):
 
 
 def _renamed(declarations: list[Any], known: KnownTools) -> bytes | None:
-    return _fingerprint([declarations[index] for index in known.renamed])
+    return fingerprint([declarations[index] for index in known.renamed])
 
 
 class Checker:
@@ -81,8 +72,8 @@ class Checker:
     def _tool(
         self, fields: Any, is_gemini: bool, findings: list[Finding]
     ) -> tuple[CheckedTool, int] | None:
-        fingerprint = _fingerprint(fields)
-        if cached := self._tools.get((fingerprint, is_gemini)):
+        pickled = fingerprint(fields)
+        if cached := self._tools.get((pickled, is_gemini)):
             return cached
         read = read_tools({"function_declarations": [fields]})
         if not read.declarations:  # with no name there is nothing to plan, whatever is ignored
@@ -95,15 +86,15 @@ class Checker:
             findings += errors
             return tool, 0
         log_renames(tool)
-        sized = tool.detached(), _size(tool, len(fingerprint or b""))
-        if fingerprint:
-            self._tools.put((fingerprint, is_gemini), sized, sized[1])
+        sized = tool.detached(), _size(tool, len(pickled or b""))
+        if pickled:
+            self._tools.put((pickled, is_gemini), sized, sized[1])
         return sized
 
 
 def _size(tool: CheckedTool, pickled: int) -> int:
     """A generous estimate, in bytes."""
-    nodes = sum(len(graph.nodes) for graph in tool.graphs.values())
+    nodes = sum(len(each.graph.nodes) for each in tool.schemas.values())
     return 2500 + 4 * pickled + nodes * (1600 if tool.wire_fields else 900)
 
 

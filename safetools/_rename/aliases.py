@@ -44,7 +44,7 @@ def _convert(name: str, case: Case) -> str:
 def property_alias(name: str, taken: Container[str] = ()) -> str:
     """A readable, valid name that ends in `_` and is not taken."""
     stem = _stem(name, _BETWEEN_WORDS)
-    if _shows(stem, name, MAX_PROPERTY_LENGTH):
+    if _is_readable(stem, name, MAX_PROPERTY_LENGTH):
         for suffix in ("_", "__", "___"):
             if len(alias := stem + suffix) <= MAX_PROPERTY_LENGTH and alias not in taken:
                 return alias
@@ -54,12 +54,11 @@ def property_alias(name: str, taken: Container[str] = ()) -> str:
     return alias
 
 
-def shows(name: str) -> bool:
-    """Whether a reader can tell `name` from its alias."""
-    return _shows(_stem(name, _BETWEEN_WORDS), name, MAX_PROPERTY_LENGTH)
+def can_be_told_from_its_alias(name: str) -> bool:
+    return _is_readable(_stem(name, _BETWEEN_WORDS), name, MAX_PROPERTY_LENGTH)
 
 
-def _shows(stem: str, name: str, limit: int) -> bool:
+def _is_readable(stem: str, name: str, limit: int) -> bool:
     return 0 < len(stem) < limit and _without_accents(name).isascii()
 
 
@@ -72,7 +71,7 @@ def wire_tool_name(name: str, policy: Policy) -> str:
 
 def tool_alias(name: str) -> str:
     stem = _stem(name, _BETWEEN_TOOL_WORDS)
-    if _shows(stem, name, MAX_TOOL_LENGTH):
+    if _is_readable(stem, name, MAX_TOOL_LENGTH):
         return stem + "_"
     return _with_checksum(stem or "tool", name, MAX_TOOL_LENGTH)
 

@@ -9,7 +9,7 @@ from safetools._names import printable
 from safetools._rename.translate import Translator
 from safetools._schema.patterns import Matcher
 
-UNCHANGED = Translator(None, set())
+UNCHANGED = Translator()
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,94 +1,86 @@
-"""Turns a graph's schema into the wire schema."""
+"""Writes the wire schema: the original with each renamed key changed wherever it is spelt out."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
-from urllib.parse import quote
+from typing import Any
 
-from safetools._policy import Policy
-from safetools._rename.aliases import shows
-from safetools._rename.assign import Change, assign_aliases, wanted_changes
-from safetools._rename.mentions import record_mentions, rename_mentions
-from safetools._rename.safety import Safety
-from safetools._rename.translate import Translator
-from safetools._schema.graph import Graph
+from safetools._rename.aliases import can_be_told_from_its_alias
+from safetools._rename.renaming import Renaming
 from safetools._schema.keywords import NAMES
-from safetools._schema.node import Node, Problem
-from safetools._schema.patterns import Matcher
-from safetools._schema.position import Position, positions
-from safetools._schema.references import tokens, unescaped
+from safetools._schema.mentions import spelt_out
+from safetools._schema.node import Node, Trail
 
 
-class Rewrite(NamedTuple):
-    translator: Translator | None  # `None` if no key changes
-    problems: list[Problem]
+class _Draft:
+    """A copy of a schema that shares whatever has not been opened for editing."""
+
+    def __init__(self, schema: dict[str, Any]) -> None:
+        self.root = schema.copy()
+        self._own = {id(self.root)}
+
+    def at(self, trail: Trail) -> Any:
+        if trail is None:
+            return self.root
+        outer, keyword, key = trail
+        holder = self.member(self.at(outer), keyword)
+        return holder if key is None else self.member(holder, key)
+
+    def member(self, container: Any, step: Any) -> Any:
+        step = int(step) if type(container) is list else step
+        if id(container[step]) not in self._own:
+            container[step] = container[step].copy()
+            self._own.add(id(container[step]))
+        return container[step]
 
 
-def rewrite(graph: Graph, policy: Policy) -> Rewrite:
-    """Give the nodes their aliases and, unless there are problems, change `graph.schema` to match.
-
-    The nodes' edges keep the original names, which is what the translator follows.
-    """
-    changes = wanted_changes(graph, policy)
-    if not changes:
-        return Rewrite(None, [])
-    matcher = Matcher()
-    mentioning = [n for n in record_mentions(graph) if not changes.keys().isdisjoint(n.keys)]
-    live = graph.leading_to(mentioning)
-    exact = positions(graph.nodes, live.__contains__, matcher)
-    # Taking the whole schema for one object keeps its meaning too, but may refuse more.
-    found = exact or [Position(graph.nodes)]
-    renamed = assign_aliases(found, changes)
-    renaming = live if len(renamed) == len(mentioning) else graph.leading_to(renamed)
-
-    problems = Safety(graph, renaming, matcher).problems(found, exact=exact is not None)
-    pointers = _renamed_pointers(graph, renamed, problems) if graph.references else []
-    if problems:
-        return Rewrite(None, problems)
-    for holder, field, text in pointers:
-        holder[field] = text
-    for node in renamed:
-        _keep_names_readable(node, changes)
-        rename_mentions(node)
-    return Rewrite(Translator(graph.root, renaming), problems)
+def wire_schema(renaming: Renaming) -> Any:
+    """The graph's schema in wire names."""
+    draft = _Draft(renaming.graph.schema)
+    for reference, text in renaming.pointers:
+        if text is not reference.holder[reference.field]:
+            holder = draft.at(reference.node.trail)
+            if reference.holder is not reference.node.schema:
+                holder = draft.member(draft.member(holder, "discriminator"), "mapping")
+            holder[reference.field] = text
+    keyed = []  # the way to a node goes by original keys, so keys change last
+    for node, aliases in renaming.aliases.items():
+        _keep_names_readable(draft, node, renaming)
+        for holder in _opened_names(draft, node, aliases):
+            if type(holder) is list:
+                holder[:] = [aliases.get(n, n) if isinstance(n, str) else n for n in holder]
+            else:
+                keyed.append((holder, aliases))
+    for holder, aliases in keyed:
+        renamed = {aliases.get(key, key): member for key, member in holder.items()}
+        holder.clear()
+        holder.update(renamed)
+    return draft.root
 
 
-def _renamed_pointers(
-    graph: Graph, renamed: list[Node], problems: list[Problem]
-) -> list[tuple[dict[str, Any], str, str]]:
-    """The new text of each reference whose pointer passes through a renamed key."""
-    aliases = {id(keys): node.aliases for node in renamed for keys in _keyed_by_name(node)}
-    texts: dict[tuple[int, str], str] = {}
-    changed = []
-    for reference in graph.references:
-        text = reference.holder[reference.field]
-        for index, container in enumerate(reference.containers):
-            if id(container) in aliases:
-                address, steps = tokens(text)
-                if (alias := aliases[id(container)].get(unescaped(steps[index]))) is not None:
-                    steps[index] = quote(alias.replace("~", "~0").replace("/", "~1"), safe="$~")
-                    text = "/".join([f"{address}#", *steps])
-        if texts.setdefault((id(reference.holder), reference.field), text) != text:
-            message = "has a reference that the drafts resolve differently, through a renamed key"
-            hint = "say which draft is meant with `$schema`"
-            problems.append(Problem("unsafe-rename", reference.node, message, hint))
-        elif text is not reference.holder[reference.field]:
-            changed.append((reference.holder, reference.field, text))
-    return changed
-
-
-def _keyed_by_name(node: Node) -> Iterator[Any]:
-    if not node.is_value:
-        yield from (value for keyword, value in node.schema.items() if keyword in NAMES)
-
-
-def _keep_names_readable(node: Node, changes: Mapping[str, Change]) -> None:
-    """Where an automatic alias cannot show its name, begin the description with the name."""
-    if node.is_value:
+def _opened_names(draft: _Draft, node: Node, aliases: Mapping[str, str]) -> Iterator[Any]:
+    """The draft's dicts and lists in which a node spells out keys. A lone name is renamed now."""
+    schema = draft.at(node.trail)
+    if node.owner:
+        yield schema
         return
-    for name in node.aliases:
-        mapped, is_automatic = changes[name]
-        child = node.properties.get(name)
-        if is_automatic and child and child.verdict is not False and name and not shows(mapped):
+    for keyword in NAMES.keys() & node.schema.keys():
+        for key, names in spelt_out(NAMES[keyword], node.schema[keyword]):
+            value = draft.member(schema, keyword)
+            if type(names) is str:
+                value[key] = aliases.get(names, names)
+            else:
+                yield value if key is None else draft.member(value, key)
+
+
+def _keep_names_readable(draft: _Draft, node: Node, renaming: Renaming) -> None:
+    """Where an automatic alias cannot show its name, begin the description with the name."""
+    for name in () if node.owner else renaming.aliases[node]:
+        mapped, is_automatic = renaming.changes[name]
+        if not is_automatic or not name or can_be_told_from_its_alias(mapped):
+            continue
+        if (child := node.properties.get(name)) and child.verdict is not False:
             description = child.schema.get("description")
-            child.schema["description"] = f"{name}: {description}" if description else name
-            node.schema["properties"][name] = child.schema  # it may have been `true`
+            properties = draft.member(draft.at(node.trail), "properties")
+            if child.verdict:  # `true`, or something that is no schema
+                properties[name] = {}
+            schema = draft.member(properties, name)
+            schema["description"] = f"{name}: {description}" if description else name

@@ -6,19 +6,19 @@ from typing import Any
 from safetools._errors import TranslationError
 from safetools._locks import lazy
 from safetools._names import printable, quoted
-from safetools._rename.assign import aliases_at
+from safetools._rename.renaming import Aliases, Renaming, aliases_at
 from safetools._schema.node import Node, Step
 from safetools._schema.patterns import Matcher
-from safetools._schema.position import Position, identity
+from safetools._schema.position import Position, identity, with_values
 from safetools._schema.snapshot import MAX_DEPTH, SCALARS
 
 
 class _Place:
     """A position, with the renames that hold there."""
 
-    def __init__(self, seeds: Iterable[Node]) -> None:
-        self.position = Position(seeds)
-        self.aliases = aliases_at(self.position)
+    def __init__(self, seeds: Iterable[Node], aliases: Aliases) -> None:
+        self.position = Position(seeds, with_values)
+        self.aliases = aliases_at(self.position, aliases)
         self.originals = {alias: key for key, alias in self.aliases.items()}
 
     def names(self, key: str, *, to_wire: bool, path: Sequence[Step]) -> tuple[str, str]:
@@ -46,11 +46,12 @@ class _Place:
 
 
 class Translator:
-    """`renaming` are the nodes whose values may hold a renamed key. Safe across threads."""
+    """Translates the values of one schema, both ways. Safe across threads."""
 
-    def __init__(self, root: Node | None, renaming: set[Node]) -> None:
-        self._seeds = [root] if root else []
-        self._renaming = renaming
+    def __init__(self, renaming: Renaming | None = None) -> None:
+        self._seeds = [renaming.graph.root] if renaming else []
+        self._aliases = renaming.aliases if renaming else {}
+        self._affected = renaming.affected if renaming else set()
         self._places: dict[frozenset[Node], _Place] = {}
 
     @lazy
@@ -83,14 +84,14 @@ class Translator:
         return translated
 
     def _place(self, seeds: list[Node]) -> _Place | None:
-        if self._renaming.isdisjoint(seeds):
+        if self._affected.isdisjoint(seeds):
             return None
         key = identity(seeds)
         place = self._places.get(key)
         if place is None:
-            if len(self._places) > 2 * len(self._renaming) + 16:
+            if len(self._places) > 2 * len(self._affected) + 16:
                 self._places.clear()  # a schema can have far more positions than nodes
-            place = self._places[key] = _Place(seeds)
+            place = self._places[key] = _Place(seeds, self._aliases)
         return place
 
     def _copy(

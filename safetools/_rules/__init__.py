@@ -1,6 +1,9 @@
-"""The rules. Importing a module of them enters its rules in the table."""
+"""The rules, each with its name, severity, evidence and logic. Importing them fills the table.
 
-from safetools._rules import names, structure, typed, wellformed
-from safetools._rules.table import RULES
+They run in the order of this import, and then in the order in which they are written.
+"""
 
-__all__ = ["RULES", "names", "structure", "typed", "wellformed"]
+# ruff: noqa: I001
+from safetools._rules import tools, wellformed, structure, typed, renames, names, sets
+
+__all__ = ["names", "renames", "sets", "structure", "tools", "typed", "wellformed"]

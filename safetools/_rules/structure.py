@@ -3,46 +3,40 @@
 from collections.abc import Iterator
 
 from safetools._names import counted, quoted
+from safetools._rule_table import Field, Grade, github, rule
 from safetools._rules.cycles import endless_references
-from safetools._rules.table import Field, Grade, github, rule
 from safetools._schema.graph import Graph
-from safetools._schema.keywords import TYPES
+from safetools._schema.keywords import BOUNDS, COUNTS, TYPES, standard
 from safetools._schema.node import Node, Problem, reachable
 from safetools._schema.patterns import Matcher
 from safetools._schema.position import Position, positions
+from safetools._schema.walk import kind_of
 
 _GEMINI_DEPTH = 32
 
 
-@rule(
-    "root-not-object",
-    "error",
-    Field.BOTH,
-    Grade.DOCUMENTED,
-    github("diegosouzapw/OmniRoute/issues/3357"),
-)
+@rule("root-not-object", "error", Grade.DOCUMENTED, github("diegosouzapw/OmniRoute/issues/3357"))
 def root_not_object(graph: Graph) -> Iterator[Problem]:
     """The root of the schema is not of type object. Where `type` is only left out, a warning."""
     root = graph.root
-    if root.types == ["object"] or any(problem.node is root for problem in graph.problems):
+    if root.types == ["object"]:
+        return
+    if root in [each.node for each in graph.unreadable] + [each.node for each in graph.unresolved]:
         return
     if not TYPES.issuperset(root.types):  # `malformed-schema` says what to write
         return
     types = next((node.types for node in reachable([root], Node.unconditional) if node.types), [])
     if root.verdict is not None or (types and "object" not in types):
         hint = "wrap it in an object, as one property"
-        yield Problem(
-            "root-not-object", root, "is not an object", hint, ("type",) if root.types else ()
-        )
+        yield Problem(root, "is not an object", hint, ("type",) if root.types else ())
     else:
         message, hint = "does not say that it is an object", 'set "type": "object"'
-        yield Problem("root-not-object", root, message, hint, severity="warning")
+        yield Problem(root, message, hint, is_warning=True)
 
 
 @rule(
     "undefined-required",
     "error",
-    Field.BOTH,
     Grade.REPORTED,
     github("Kilo-Org/kilocode/pull/11955"),
     github("genkit-ai/genkit/issues/5656"),
@@ -65,13 +59,12 @@ def undefined_required(graph: Graph) -> Iterator[Problem]:
             is_near = (node, name) in defined
             where = "only another part of the schema defines" if is_near else "is not a property"
             yield Problem(
-                "undefined-required",
                 node,
                 f"requires {quoted(name)}, which {where}",
                 "define it in `properties` beside this `required`, or remove it",
                 ("required", index),
                 name,
-                "warning" if is_near else None,
+                is_warning=is_near,
             )
 
 
@@ -92,25 +85,23 @@ def _defined_nearby(graph: Graph, missing: dict[Node, dict[str, int]]) -> set[tu
 @rule(
     "required-ref-cycle",
     "error",
-    Field.JSON,
     Grade.REPORTED,
     github("google-gemini/gemini-cli/issues/14945"),
+    field=Field.JSON,
 )
 def required_ref_cycle(graph: Graph) -> Iterator[Problem]:
     """A `$ref` loop has no way out: no optional property, null or possibly empty array."""
     for node in endless_references(graph) if graph.references else ():
         hint = "make one property in the loop optional or nullable"
-        yield Problem(
-            "required-ref-cycle", node, "closes a `$ref` loop that no value can end", hint
-        )
+        yield Problem(node, "closes a `$ref` loop that no value can end", hint)
 
 
 @rule(
     "old-draft-keyword",
     "warning",
-    Field.JSON,
     Grade.SINGLE,
     "one project's measurements on Gemini 3.8 Flash",
+    field=Field.JSON,
 )
 def old_draft_keyword(graph: Graph) -> Iterator[Problem]:
     """`items` is a list, or `exclusiveMinimum` or `exclusiveMaximum` a boolean."""
@@ -123,26 +114,44 @@ def old_draft_keyword(graph: Graph) -> Iterator[Problem]:
         for keyword, kind, hint in forms:
             if type(node.schema.get(keyword)) is kind:
                 message = f"has `{keyword}` in the form of an older draft"
-                yield Problem("old-draft-keyword", node, message, hint, (keyword,))
+                yield Problem(node, message, hint, (keyword,))
 
 
-@rule("too-deep", "warning", Field.BOTH, Grade.DOCUMENTED, github("zereight/gitlab-mcp/issues/223"))
+@rule("bound-not-a-number", "warning", Grade.OWN)
+def bound_not_a_number(graph: Graph) -> Iterator[Problem]:
+    """A bound such as `maximum` is text or the like, so the toolbox cannot enforce it.
+
+    A count such as `maxItems` may be digits in quotes, as Google's JSON writes it.
+    """
+    for node in graph.nodes:
+        for keyword, bound in node.schema.items():
+            if type(bound) in (int, float, type(None)) or keyword == "type":
+                continue
+            is_count = standard(keyword) in COUNTS and not str(bound).isdecimal()
+            is_flag = type(bound) is bool and keyword in ("exclusiveMinimum", "exclusiveMaximum")
+            if is_count or (keyword in BOUNDS and not is_flag):
+                written = quoted(bound) if isinstance(bound, str) else kind_of(bound)
+                message = f"has {written} as its `{keyword}`, which is not enforced"
+                yield Problem(node, message, "write a number, without quotes", (keyword,))
+
+
+@rule("too-deep", "warning", Grade.DOCUMENTED, github("zereight/gitlab-mcp/issues/223"))
 def too_deep(graph: Graph) -> Iterator[Problem]:
     """A schema is nested more than 32 levels deep. How Google counts levels is not known."""
     for node in graph.nodes:
         if node.depth > _GEMINI_DEPTH:
             message = f"is nested more than {_GEMINI_DEPTH} levels deep"
-            yield Problem("too-deep", node, message, "flatten the schema")
+            yield Problem(node, message, "flatten the schema")
             return
 
 
 @rule(
     "title-annotation",
     "warning",
-    Field.JSON,
     Grade.REPORTED,
     github("googleapis/python-genai/issues/1732"),
     github("PrefectHQ/fastmcp/issues/3860"),
+    field=Field.JSON,
 )
 def title_annotation(graph: Graph) -> Iterator[Problem]:
     """A nested object has a `title`, which has given malformed calls on Gemini 2.5 Flash.
@@ -159,4 +168,4 @@ def title_annotation(graph: Graph) -> Iterator[Problem]:
     if titled:
         more = f", like {counted(len(titled) - 1, 'other object')}" if len(titled) > 1 else ""
         hint = "if calls come back malformed, remove `title` from nested objects"
-        yield Problem("title-annotation", titled[0], f"has a `title`{more}", hint, ("title",))
+        yield Problem(titled[0], f"has a `title`{more}", hint, ("title",))

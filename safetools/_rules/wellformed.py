@@ -1,56 +1,18 @@
 """The rules that ask whether there is a schema at all."""
 
 import datetime
-import difflib
 import functools
 import json
 from collections.abc import Container, Iterator
 
-from safetools._names import quoted
-from safetools._rules.table import Field, Grade, describe, github, rule
+from safetools._declarations.keys import is_extension
+from safetools._names import Likeness, closest, quoted
+from safetools._rule_table import Defect, Grade, Subject, part_of, rule
+from safetools._rules.tools import ToolToSend
 from safetools._schema.graph import Graph
-from safetools._schema.keywords import SUBSCHEMAS, TYPES, VALUES
+from safetools._schema.keywords import TYPES, VALUES
 from safetools._schema.node import Node, Problem
-from safetools._schema.snapshot import MAX_DEPTH, MAX_NODES
 from safetools._schema.walk import kind_of
-
-describe(
-    "unresolved-ref",
-    "error",
-    Field.BOTH,
-    Grade.OWN,
-    text="""A `$ref` leads to nothing, or to another document.
-
-    The names behind it cannot be checked. Nothing is ever fetched.""",
-)
-describe(
-    "size-limit",
-    "error",
-    Field.BOTH,
-    Grade.OWN,
-    text=f"""A schema has over {MAX_DEPTH} levels or {MAX_NODES:,} nodes, or contains itself.
-
-    Shared Python objects and YAML anchors count as often as they would be sent. This rule cannot
-    be ignored.""",
-)
-describe(
-    "both-schema-fields",
-    "error",
-    Field.NEITHER,
-    Grade.DOCUMENTED,
-    "the docstring of google.genai.types.FunctionDeclaration.parameters_json_schema",
-    text="A declaration sets both `parameters` and `parameters_json_schema`.",
-)
-describe(
-    "too-many-tools",
-    "error",
-    Field.NEITHER,
-    Grade.DOCUMENTED,
-    github("google-gemini/gemini-cli/issues/19083"),
-    text="""One set has over 512 tools.
-
-    A toolbox may hold more, and refuses to hand out more at once.""",
-)
 
 _EVERYDAY = frozenset({"type", "description", "required", "enum", "items", "default", "nullable"})
 _PYTHON_TYPES = {
@@ -66,7 +28,7 @@ _PYTHON_TYPES = {
 }
 
 
-@rule("malformed-schema", "error", Field.BOTH, Grade.OWN)
+@rule("malformed-schema", "error", Grade.OWN)
 def malformed_schema(graph: Graph) -> Iterator[Problem]:
     """Something is not a tool or not a schema.
 
@@ -76,11 +38,23 @@ def malformed_schema(graph: Graph) -> Iterator[Problem]:
     """
     for node in graph.nodes:
         for keyword, message, hint in _faults(node):
-            yield Problem("malformed-schema", node, message, hint, (keyword,))
+            yield Problem(node, message, hint, (keyword,))
         for key in node.schema:
             if key not in _EVERYDAY and (meant := misspelling_of(key, _EVERYDAY, node.schema)):
                 message, hint = f"has {quoted(key)}, which is not a keyword", f"write `{meant}`"
-                yield Problem("malformed-schema", node, message, hint, (key,), severity="warning")
+                yield Problem(node, message, hint, (key,), is_warning=True)
+
+
+@part_of("malformed-schema", subject=Subject.TOOL)
+def malformed_description(tool: ToolToSend) -> Iterator[Defect]:
+    fields = tool.declaration.fields
+    if not isinstance(description := fields.get("description"), str | None):
+        message = f"has {kind_of(description)} as its description"
+        yield tool.defect("description", message, "put it in quotes")
+    for key in fields:
+        if not is_extension(key) and misspelling_of(key, frozenset({"description"}), fields):
+            message = f"has {quoted(key)}, which is not sent"
+            yield tool.defect(key, message, "write `description`", is_warning=True)
 
 
 def misspelling_of(key: object, known: frozenset[str], beside: Container[str]) -> str | None:
@@ -91,7 +65,7 @@ def misspelling_of(key: object, known: frozenset[str], beside: Container[str]) -
 
 @functools.lru_cache(maxsize=1024)
 def _nearest(key: str, known: frozenset[str]) -> str | None:
-    return next(iter(difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.87)), None)
+    return closest(key, known, Likeness.SURE)
 
 
 def _faults(node: Node) -> Iterator[tuple[str, str, str]]:
@@ -130,23 +104,39 @@ def _as_the_sdk_encodes(value: object) -> str:
     return ""
 
 
-_MAY_HAVE_PROPERTIES = ("object", "OBJECT", None)
-
-
-def stray_properties(graph: Graph) -> Iterator[Problem]:
-    """Properties that the walk does not find, because they are not under `properties`."""
-    for node in graph.nodes:
-        if node.schema.get("type") not in _MAY_HAVE_PROPERTIES or node.properties:
+@part_of("malformed-schema", on_requests=True)
+def hidden_properties(graph: Graph) -> Iterator[Problem]:
+    """What the walk could not read, and properties that are not under `properties`."""
+    yield from graph.unreadable
+    for node, key in graph.other_mappings:
+        types = node.types
+        is_other_type = types and "object" not in types and TYPES.issuperset(types)
+        if node.properties or is_other_type or key in VALUES or is_extension(key):
             continue
-        for key, value in node.schema.items():
-            is_keyword = key in VALUES or key in SUBSCHEMAS or str(key).startswith("x-")
-            if type(value) is not dict or is_keyword:
-                continue
-            if difflib.get_close_matches(str(key).lower(), ["properties"], cutoff=0.75):
-                message, hint = f"has {quoted(key)}, which is not a keyword", "write `properties`"
-            elif node is graph.root and not node.in_place and isinstance(value.get("type"), str):
-                message = f"has the property {quoted(key)} outside `properties`"
-                hint = 'write {"type": "object", "properties": {...}} around the properties'
-            else:
-                continue
-            yield Problem("malformed-schema", node, message, hint, (key,))
+        if str(key).lower() == "property" or closest(key, ["properties"], Likeness.HIDING_NAMES):
+            message, hint = f"has {quoted(key)}, which is not a keyword", "write `properties`"
+        elif node is graph.root and not node.in_place and _has_a_type(node.schema[key]):
+            message = f"has the property {quoted(key)} outside `properties`"
+            hint = 'write {"type": "object", "properties": {...}} around the properties'
+        else:
+            continue
+        yield Problem(node, message, hint, (key,))
+
+
+def _has_a_type(schema: dict[str, object]) -> bool:
+    declared = schema.get("type")
+    return isinstance(declared, str) or (isinstance(declared, list) and "null" in declared)
+
+
+@rule("unresolved-ref", "error", Grade.OWN, on_requests=True)
+def unresolved_ref(graph: Graph) -> Iterator[Problem]:
+    """A `$ref` leads to nothing, or to another document.
+
+    The names behind it cannot be checked. Nothing is ever fetched.
+    """
+    for node, holder, field, *_ in graph.unresolved:
+        is_local = not isinstance(holder[field], str) or holder[field].startswith("#")
+        where = "which is not in this schema" if is_local else "which is another document"
+        message = f"refers to {quoted(holder[field])}, {where}, so its names cannot be checked"
+        hint = "put the definition under `$defs`, and refer to it as `#/$defs/Name`"
+        yield Problem(node, message, hint, (field,))

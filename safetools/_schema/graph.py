@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from safetools._locks import lazy
-from safetools._schema.node import Node, reachable
+from safetools._schema.node import Node
 from safetools._schema.references import Reference, link
 from safetools._schema.snapshot import snapshot
 from safetools._schema.walk import Walk
@@ -30,7 +30,31 @@ class Graph:
         )
         self.nodes = walk.nodes
         self.objects = walk.objects
-        self.problems = walk.problems
+        self.unreadable = walk.unreadable
+        self.parents = walk.parents
+        self.keywords = walk.keywords
+        self.other_mappings = walk.other_mappings
+
+    @lazy
+    def property_names(self) -> dict[str, Node]:
+        """The names that are declared at any depth, in order, each with one of its schemas."""
+        names: dict[str, Node] = {}
+        for node in self.objects:
+            names.update(node.properties)
+        return names
+
+    @property
+    def unresolved(self) -> list[Reference]:
+        return [reference for reference in self.references if reference.target is None]
+
+    @property
+    def hides_names(self) -> bool:
+        """Whether a part of the schema could not be followed."""
+        return bool(self.unreadable or self.unresolved)
+
+    def having(self, keyword: str) -> list[Node]:
+        """The nodes that have subschemas under `keyword`."""
+        return [node for node in self.nodes if node.children and node.under(keyword)]
 
     def is_only_a_reference(self, node: Node) -> bool:
         """Whether a node's other keywords do not count: up to draft 7, none beside `$ref` does."""
@@ -38,14 +62,25 @@ class Graph:
 
     def leading_to(self, goals: Iterable[Node]) -> set[Node]:
         """`goals`, and every node that describes a value with one of theirs inside it."""
-        ends = set(goals)
-        predecessors = defaultdict(list)
-        for node in self.nodes:
-            if node.children or node.in_place:
-                for successor in node.successors():
-                    if successor.children or successor.in_place or successor in ends:
-                        predecessors[successor].append(node)
-        return set(reachable(ends, lambda node: predecessors.get(node, ())))
+        found = set(goals)
+        pending, parents, referrers = list(found), self.parents, self._referrers
+        for node in pending:
+            for outer in (parents.get(node), *referrers.get(node, ())):
+                if outer is not None and outer not in found:
+                    found.add(outer)
+                    pending.append(outer)
+        return found
+
+    @lazy
+    def _referrers(self) -> dict[Node, list[Node]]:
+        referrers = defaultdict(list)
+        for reference in self.references:
+            if target := reference.target:
+                referrers[target].append(reference.node)
+        for choice in (target for target in list(referrers) if target.is_choice):
+            for target in choice.targets:
+                referrers[target].append(choice)
+        return referrers
 
     def path(self, node: Node) -> str:
         """Where the node's value stands in a call's arguments, such as `relations[].from`."""

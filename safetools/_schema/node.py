@@ -1,13 +1,12 @@
 """One subschema, where it is written, and which others describe the parts of its value."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from safetools._findings import Severity
+from safetools._findings import Step as Step
 from safetools._schema.keywords import standard
 
-Step = str | int
 # (the parent's trail, keyword, key or index): a linked list, so that depth costs no memory.
 Trail = tuple[Any, str, Step | None] | None
 
@@ -15,7 +14,10 @@ _NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
 class Node:
-    """Most nodes are leaves, so every edge has an empty default on the class."""
+    """One subschema, with links to its children and to what it refers to.
+
+    Most nodes are leaves, so every link has an empty default on the class.
+    """
 
     verdict: bool | None = None  # set for the schemas `true` and `false`
     children: Sequence["Node"] = ()  # every subschema written directly inside this one
@@ -31,10 +33,14 @@ class Node:
     unevaluated_items: "Node | None" = None
     any_item: "Node | None" = None
 
-    # The renamer sets these.
-    is_value = False  # stands for an object or array in `default`, `enum` and the like
+    has_plain_others = True  # whether the schema for other members, if any, can hold no name
+    is_choice = False  # stands for all the places that a dynamic reference may lead to
+    same_as: "Node | None" = None  # the target of a node that only refers
+
+    # `Mentions` sets these, for the renamer. No rule reads them.
     keys: Sequence[str] = ()  # every key of the described object that this node spells out
-    aliases: Mapping[str, str] = _NOTHING
+    values: Sequence["Node"] = ()  # stand for the objects in its `default`, `enum` and the like
+    owner: "Node | None" = None  # set on those, and on the nodes inside them
 
     def __init__(self, schema: dict[str, Any], trail: Trail, depth: int) -> None:
         self.schema = schema
@@ -74,27 +80,16 @@ class Node:
         """The schemas that a value must satisfy too, if it is to satisfy this one."""
         return [*self.targets[:1], *self.under("allOf")]
 
-    def successors(self) -> Iterator["Node"]:
-        """Every node that may describe this node's value, or a member or item of it."""
-        yield from self.in_place
-        yield from self.properties.values()
-        yield from self.patterns.values()
-        yield from self.prefix
-        yield from self.other_items
-        rest = (self.other_members, self.unevaluated_members, self.unevaluated_items, self.any_item)
-        yield from filter(None, rest)
-
 
 class Problem(NamedTuple):
     """A defect at a node. `message` completes a sentence that begins with the node's path."""
 
-    rule: str
     node: Node
     message: str
     hint: str = ""
     at: tuple[Step, ...] = ()  # further steps, to the keyword at fault
     name: str | None = None
-    severity: Severity | None = None  # where it is not the rule's own
+    is_warning: bool = False  # even if the rule is an error
 
 
 def reachable(start: Iterable[Node], edges: Callable[[Node], Iterable[Node]]) -> list[Node]:

@@ -132,7 +132,7 @@ def steps_of(value: Any) -> Iterable[tuple[Any, Any]]:
 
 
 def _describing(node: Node) -> list[Node]:
-    return [each for each in node.in_place if not each.is_value and each.keyword not in _TESTS]
+    return [each for each in node.in_place if each.keyword not in _TESTS]
 
 
 def _named(position: Position) -> set[str]:

@@ -23,9 +23,14 @@ class Matcher:
         self._compiled: dict[str, Any] = {}
         self._patience = 4 * _SECONDS
 
+    @property
+    def is_spent(self) -> bool:
+        """Whether the time is up, so that no further search gives a verdict."""
+        return self._patience < 0
+
     def search(self, pattern: str, text: str) -> bool | None:
         """Whether `text` matches, or `None` if the pattern cannot be compiled or does not end."""
-        if pattern in self.timed_out or self._patience < 0:
+        if pattern in self.timed_out or self.is_spent:
             self.timed_out.add(pattern)
             return None
         start = time.thread_time()

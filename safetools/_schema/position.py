@@ -12,8 +12,14 @@ from safetools._locks import lazy
 from safetools._schema.node import Node, reachable
 from safetools._schema.patterns import Matcher
 
-_FEW = 8
-_IN_PLACE = operator.attrgetter("in_place")
+Edges = Callable[[Node], Iterable[Node]]
+
+IN_PLACE: Edges = operator.attrgetter("in_place")
+
+
+def with_values(node: Node) -> Iterable[Node]:
+    """The renamer's edges: an object in a `default` stands where its schema's value does."""
+    return [*node.in_place, *node.values] if node.values else node.in_place
 
 
 class Position:
@@ -25,7 +31,7 @@ class Position:
     def __init__(
         self,
         seeds: Iterable[Node],
-        edges: Callable[[Node], Iterable[Node]] = _IN_PLACE,
+        edges: Edges = IN_PLACE,
         *,
         whole: bool = False,
     ) -> None:
@@ -36,8 +42,8 @@ class Position:
         self.width = 0  # items from this index on are all described alike
         self._evaluators: dict[Node, list[Node]] = {}
         for node in self.nodes:
-            others = node.other_members or node.unevaluated_members
-            if node.patterns or (others and (whole or _has_parts(others))):
+            has_others = whole and (node.other_members or node.unevaluated_members)
+            if node.patterns or has_others or not node.has_plain_others:
                 self.open.append(node)
             if node.prefix or node.other_items or node.any_item or node.unevaluated_items:
                 self.arrays.append(node)
@@ -54,10 +60,11 @@ class Position:
 
     def member(self, key: str, matcher: Matcher) -> list[Node]:
         """The seeds of the position of one member."""
-        if len(self.objects) > _FEW:
+        if len(self.objects) == 1:  # as most have, and then no index is worth building
+            child = self.objects[0].properties.get(key)
+            seeds = [child] if child else []
+        else:
             seeds = list(self.declared.get(key, ()))
-        else:  # with few, asking each is cheaper than an index of them all
-            seeds = [node.properties[key] for node in self.objects if key in node.properties]
         for node in self.open:
             verdicts = {pattern: matcher.search(pattern, key) for pattern in node.patterns}
             seeds += (node.patterns[p] for p, matches in verdicts.items() if matches is not False)
@@ -122,30 +129,13 @@ class Position:
         return self._evaluators[node]
 
 
-_OPAQUE = frozenset({"type", "format", "description", "title", "nullable"})
-
-
-def _has_parts(node: Node) -> bool:
-    return not _OPAQUE.issuperset(node.schema)
-
-
 def identity(seeds: Iterable[Node]) -> frozenset[Node]:
     """What tells a position from others. A bare `$ref` is the same place as its target."""
-    return frozenset(
-        seed.in_place[0] if len(seed.in_place) == 1 and _only_refers(seed) else seed
-        for seed in seeds
-    )
-
-
-_SILENT = frozenset({"$ref", "ref", "description", "title", "nullable", "type", "deprecated"})
-
-
-def _only_refers(node: Node) -> bool:
-    return _SILENT.issuperset(node.schema)
+    return frozenset([seed.same_as or seed for seed in seeds])
 
 
 def positions(
-    nodes: list[Node], wanted: Callable[[Node], bool], matcher: Matcher
+    nodes: list[Node], wanted: Callable[[Node], bool], matcher: Matcher, edges: Edges = IN_PLACE
 ) -> list[Position] | None:
     """Every position that has a wanted seed, from the root and from whatever it does not reach.
 
@@ -166,7 +156,7 @@ def positions(
             if (key := identity(seeds)) in seen:
                 continue
             seen.add(key)
-            position = Position(seeds)
+            position = Position(seeds, edges)
             budget -= position.cost
             if budget < 0:
                 return None

@@ -9,17 +9,17 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urljoin
 
-from safetools._names import quoted
 from safetools._schema.keywords import REFERENCES, SUBSCHEMAS, VALUES, standard
-from safetools._schema.node import Node, Problem
+from safetools._schema.node import Node
 from safetools._schema.walk import Walk
 
 _DOCUMENT = "https://schema.invalid/"
+_ONLY_REFERS = frozenset({"$ref", "ref", "description", "title", "nullable", "type", "deprecated"})
 _SEPARATOR = re.compile("/|%2[Ff]")
 
 
 class Reference(NamedTuple):
-    """The text `holder[field]`, and one place that it leads to."""
+    """The text `holder[field]`, and one place that it leads to, or `None` if there is none."""
 
     node: Node
     holder: dict[str, Any]
@@ -28,7 +28,7 @@ class Reference(NamedTuple):
     # For each token of a pointer, the object or array that it is looked up in.
     containers: tuple[Any, ...] = ()
     # Set if the target is no subschema but something else of this node's, such as its `enum`.
-    lender: Node | None = None
+    inside: Node | None = None
 
 
 def tokens(reference: str) -> tuple[str, list[str]]:
@@ -54,6 +54,8 @@ def link(walk: Walk, root: Node, *, typed: bool) -> list[Reference]:
         mapped = resolver.resolve_mapping(node)
         references += mapped
         node.in_place = [*node.in_place, *node.targets, *(m.target for m in mapped if m.target)]
+        if len(node.in_place) == 1 and _ONLY_REFERS.issuperset(node.schema):
+            node.same_as = node.in_place[0]
     return references
 
 
@@ -121,11 +123,6 @@ class _Resolver:
             return self._with_dynamic_targets(found) if field not in ("$ref", "ref") else found
         if field == "ref" and not self._typed and not str(text).startswith("#"):
             return []  # in JSON Schema it is anyone's own keyword
-        is_local = not isinstance(text, str) or text.startswith("#")
-        where = "which is not in this schema" if is_local else "which is another document"
-        message = f"refers to {quoted(text)}, {where}, so its names cannot be checked"
-        hint = "put the definition under `$defs`, and refer to it as `#/$defs/Name`"
-        self._walk.problems.append(Problem("unresolved-ref", node, message, hint, (field,)))
         return [Reference(node, node.schema, field, None)]
 
     def resolve_mapping(self, node: Node) -> list[Reference]:
@@ -147,6 +144,7 @@ class _Resolver:
             # outermost anchor comes first: it wins whenever it is in the root resource.
             choice = self._choices[anchor] = Node({}, anchored[0].trail, anchored[0].depth)
             choice.in_place = choice.targets = sorted(anchored, key=lambda each: each.depth)
+            choice.is_choice = True
             self._walk.nodes.append(choice)
         return [first._replace(target=self._choices[anchor])]
 
@@ -196,8 +194,8 @@ class _Resolver:
             return reference._replace(target=None)
         target = self._walk.visit(value, trail, owner.depth + 1)
         self._index(target, self._bases[owner])
-        is_lent = type(value) is dict and (keyword in VALUES or keyword in SUBSCHEMAS)
-        return reference._replace(target=target, lender=owner if is_lent else None)
+        is_inside = type(value) is dict and (keyword in VALUES or keyword in SUBSCHEMAS)
+        return reference._replace(target=target, inside=owner if is_inside else None)
 
     def _step(self, value: Any, token: str, *, is_schema: bool) -> str | int | None:
         if isinstance(value, list):

@@ -23,8 +23,8 @@ def _is_count(value: Any) -> bool:
 
 
 _FIELDS: dict[str, Callable[[Any], bool]] = {
-    **dict.fromkeys(("type", "format", "title", "description", "pattern", "ref"), _is(str)),
-    **dict.fromkeys(("properties", "items", "defs"), _is(dict)),
+    **dict.fromkeys(("type", "format", "title", "description", "pattern"), _is(str)),
+    **dict.fromkeys(("properties", "items"), _is(dict)),
     **dict.fromkeys(("anyOf", "any_of"), _is(list)),
     **dict.fromkeys(("enum", "required", "propertyOrdering", "property_ordering"), _is_texts),
     **dict.fromkeys(("minimum", "maximum"), _is(int, float)),
@@ -38,6 +38,8 @@ _FIELDS: dict[str, Callable[[Any], bool]] = {
     "nullable": _is(bool),
     # The SDK passes it on, and the server is reported to refuse it.
     **dict.fromkeys(("additionalProperties", "additional_properties"), lambda value: False),
+    # The Developer API's Schema has neither, and answers 400.
+    **dict.fromkeys(("ref", "defs"), lambda value: False),
 }
 
 

@@ -8,7 +8,9 @@ from safetools._schema.node import Node, Problem, Step, Trail
 from safetools._schema.snapshot import MAX_DEPTH, TOO_DEEP, LimitError
 
 _LINKING = REFERENCES | IDENTIFIERS | {"discriminator"}
-_NOT_A_LEAF = _LINKING | SUBSCHEMAS.keys()
+# Most nodes have only these, and need no closer look.
+_LEAF = frozenset({"type", "description", "format", "enum", "default", "example", "nullable"})
+_PLAIN = frozenset({"type", "format", "description", "title", "nullable"})
 
 _JSON_NAMES = {
     str: "text",
@@ -32,7 +34,12 @@ class Walk:
         self.nodes: list[Node] = []
         self.objects: list[Node] = []  # the nodes that declare properties
         self.linking: list[Node] = []  # the nodes that refer, or have a name to be referred to by
-        self.problems: list[Problem] = []
+        self.unreadable: list[Problem] = []
+        self.other_mappings: list[tuple[Node, str]] = []  # under keys that take no subschema
+        self.keywords: set[str] = (
+            set()
+        )  # those with subschemas that occur, as JSON Schema spells them
+        self.parents: dict[Node, Node] = {}  # of each node that describes a part of the value
         # A reference can lead to a schema around ones that were visited before.
         self.visited: Mapping[int, Node] = {}
 
@@ -45,12 +52,15 @@ class Walk:
             return self.visited[id(schema)]
         node = Node(schema, trail, depth)
         self.nodes.append(node)
-        if not _NOT_A_LEAF.isdisjoint(schema):
+        if not depth or not _LEAF.issuperset(schema):
             if not _LINKING.isdisjoint(schema):
                 self.linking.append(node)
             for spelling, value in schema.items():
-                if spelling in SUBSCHEMAS and value is not None:
-                    self._descend(node, spelling, value)
+                if spelling in SUBSCHEMAS:
+                    if value is not None:
+                        self._descend(node, spelling, value)
+                elif type(value) is dict:
+                    self.other_mappings.append((node, spelling))
         return node
 
     def _visit_other(self, schema: Any, trail: Trail, depth: int) -> Node:
@@ -60,11 +70,12 @@ class Walk:
         if not isinstance(schema, bool):
             message = f"is {kind_of(schema)}, not a schema"
             hint = 'write a mapping, such as {"type": "string"}; parse JSON text first'
-            self.problems.append(Problem("malformed-schema", node, message, hint))
+            self.unreadable.append(Problem(node, message, hint))
         return node
 
     def _descend(self, node: Node, spelling: str, value: Any) -> None:
         keyword = SUBSCHEMAS[spelling]
+        self.keywords.add(keyword.name)
         holds = keyword.holds
         entries: Iterable[tuple[Step | None, Any]]
         if holds is Holds.MAP and type(value) is dict:
@@ -80,14 +91,14 @@ class Walk:
         else:
             message = f"has {kind_of(value)} as `{spelling}`, so the names in it cannot be checked"
             hint = f"`{spelling}` takes {holds.value}"
-            self.problems.append(Problem("malformed-schema", node, message, hint, (spelling,)))
+            self.unreadable.append(Problem(node, message, hint, (spelling,)))
             return
         visit, trail, depth = self.visit, node.trail, node.depth + 1
         children = {}
         for key, subschema in entries:
             children[key] = visit(subschema, (trail, spelling, key), depth)
         node.children = [*node.children, *children.values()]
-        if children:
+        if children and keyword.applies is not Applies.ELSEWHERE:
             self._connect(node, keyword, children)
 
     def _with_text_keys(
@@ -97,17 +108,19 @@ class Walk:
             if not isinstance(key, str):
                 message = f"has the key {key!r} in `{spelling}`, which is not text"
                 hint = "put the name in quotes"
-                self.problems.append(Problem("malformed-schema", node, message, hint, (spelling,)))
+                self.unreadable.append(Problem(node, message, hint, (spelling,)))
         return [entry for entry in value.items() if isinstance(entry[0], str)]
 
     def _connect(self, node: Node, keyword: Keyword, children: dict[Any, Node]) -> None:
+        if keyword.name == "additionalItems" and not isinstance(node.schema.get("items"), list):
+            return  # it means nothing there
+        self.parents.update(dict.fromkeys(children.values(), node))
         match keyword.applies:
             case Applies.NAMED_MEMBER:
                 node.properties = children
                 self.objects.append(node)
             case Applies.ITEMS if None in children:
-                if keyword.name == "items" or isinstance(node.schema.get("items"), list):
-                    node.other_items = [*node.other_items, children[None]]
+                node.other_items = [*node.other_items, children[None]]
             case Applies.ITEMS:
                 node.prefix = list(children.values())
             case Applies.IN_PLACE:
@@ -116,8 +129,12 @@ class Walk:
                 node.patterns = children
             case Applies.OTHER_MEMBERS:
                 node.other_members = children[None]
+                node.has_plain_others = _PLAIN.issuperset(children[None].schema)
             case Applies.UNEVALUATED_MEMBERS:
                 node.unevaluated_members = children[None]
+                node.has_plain_others = _PLAIN.issuperset(
+                    (node.other_members or children[None]).schema
+                )
             case Applies.UNEVALUATED_ITEMS:
                 node.unevaluated_items = children[None]
             case Applies.ANY_ITEM:

@@ -10,13 +10,14 @@ from google.genai import types
 
 from safetools._check.sets import check_set
 from safetools._check.tool import CheckedTool
-from safetools._declarations.declaration import Origin, ToolSet, finding_at
+from safetools._declarations.declaration import ToolSet, unreadable
 from safetools._declarations.sdk_form import builtin_tool, function_declaration
 from safetools._errors import raise_errors
-from safetools._findings import Finding
+from safetools._findings import Finding, Origin
 from safetools._guard.known import log_renames
 from safetools._locks import lazy
 from safetools._policy import Policy
+from safetools._rule_table import RULES, Defect, Field
 from safetools._schema.snapshot import LimitError, frozen
 from safetools._toolbox.arguments import Parameters
 from safetools._toolbox.handlers import Handler, callable_handler
@@ -61,7 +62,7 @@ def register(
     checked, findings = check_set(tools, policy)
     raise_errors(findings)
     # The toolbox itself moves such a schema to the field that can hold it.
-    findings = [finding for finding in findings if finding.rule != "needs-json-schema"]
+    findings = [each for each in findings if RULES[each.rule].field is not Field.TYPED_AS_WRITTEN]
     registered = []
     for each in checked:
         declaration = each.declaration
@@ -100,5 +101,5 @@ def _pickled(
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         cause = f"it is not plain data: {error}"
     message = f"the SDK cannot hold this tool ({cause})"
-    findings.append(finding_at(origin, "malformed-schema", "error", tool=tool, message=message))
+    findings.append(unreadable(Defect(message, "", origin, tool)))
     return b""

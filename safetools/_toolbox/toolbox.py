@@ -9,11 +9,11 @@ from typing import Any, TypeVar, Unpack
 from google.genai import types
 
 from safetools._check.sets import duplicates, too_many
-from safetools._declarations.declaration import Origin, ToolSet
+from safetools._declarations.declaration import ToolSet
 from safetools._declarations.files import read_path
 from safetools._declarations.shapes import read_tools
 from safetools._errors import raise_errors
-from safetools._findings import Finding
+from safetools._findings import Finding, Origin
 from safetools._guard.known import KnownTools
 from safetools._locks import STATE_LOCK
 from safetools._log import first_time, log
@@ -217,7 +217,7 @@ class Toolbox:
 
 
 def _log_warning(finding: Finding) -> None:
-    if first_time("finding", finding.rule, finding.tool, finding.pointer):
+    if first_time("finding", finding.rule, finding.tool or finding.file, finding.pointer):
         about = {key: getattr(finding, key) for key in ("rule", "tool", "path", "file", "line")}
         log("warning", "safetools.finding", **about, help=finding.hint)
 

@@ -34,6 +34,6 @@ def begin(guard: Guard, path: str, body: Any) -> Exchange:
                 last_event_id = parse_qs(query).get("last_event_id", [None])[0]
                 return InteractionExchange(guard, body, interaction_id, last_event_id)
             if interaction["below"] == "auth_tokens":  # whoever holds it will get the calls
-                refuse_renames(guard, guard.memory.recall("interaction", interaction_id))
+                refuse_renames(guard.memory.recall("interaction", interaction_id))
     check_untranslated(guard, body)
     return Exchange(body)

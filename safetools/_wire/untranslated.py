@@ -7,14 +7,12 @@ or field nothing is known. Such declarations are linted, and must need no rename
 from collections.abc import Container, Iterator
 from typing import Any
 
+from safetools._check.tool import forbidden_renames
 from safetools._declarations.keys import GROUP_KEYS, SCHEMA_KEYS
 from safetools._errors import raise_errors
 from safetools._fields import listed
-from safetools._findings import Finding
 from safetools._guard.guard import Guard
 from safetools._guard.known import KnownTools
-from safetools._names import quoted
-from safetools._schema.node import pointer
 
 # These hold the user's data or output schemas, which may look like anything.
 _OPAQUE = frozenset(
@@ -36,24 +34,12 @@ def check_untranslated(guard: Guard, body: Any, apart_from: Container[int] = ())
     `apart_from` has the `id` of each declaration that has been translated.
     """
     for declarations, is_gemini in _declarations(body, apart_from):
-        refuse_renames(guard, guard.checker.check(declarations, is_gemini=is_gemini))
+        refuse_renames(guard.checker.check(declarations, is_gemini=is_gemini))
 
 
-def refuse_renames(guard: Guard, known: KnownTools) -> None:
-    if known.renamed:
-        raise_errors(_renames(guard, known))
-
-
-def _renames(guard: Guard, known: KnownTools) -> Iterator[Finding]:
-    for tool in known.tools:
-        name, wire_name = tool.plan.original_name, tool.plan.name
-        if name != wire_name:
-            message = f"the tool cannot be renamed to {quoted(wire_name)} in this request"
-            yield Finding("unsafe-rename", "error", name, name, message=message, hint=_HINT)
-        for rename in tool.renames():
-            message = f"{rename.path} cannot be renamed to {quoted(rename.alias)} in this request"
-            place = rename.name, rename.path, pointer(rename.node.steps)
-            yield Finding("unsafe-rename", "error", name, *place, message, _HINT)
+def refuse_renames(known: KnownTools) -> None:
+    renamed = (known.tools[index] for index in known.renamed)
+    raise_errors(f for tool in renamed for f in forbidden_renames(tool, "in this request", _HINT))
 
 
 def _declarations(body: Any, apart_from: Container[int]) -> Iterator[tuple[list[Any], bool]]:
