@@ -1,5 +1,6 @@
 """Prints what the guard costs. `docs/benchmarks.md` has the method and the current figures."""
 
+import contextlib
 import copy
 import functools
 import gc
@@ -18,10 +19,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import jsonschema
+import yaml
 from google import genai
 from google.genai import types
 
 from safetools import GuardedClient, SchemaError, Toolbox, install, plan
+from safetools._schema.graph import Graph
+from safetools.testing._samples import sample
 
 httpx = importlib.import_module("httpx" if genai.__version__.startswith("2.") else "httpx2")
 
@@ -141,6 +146,124 @@ def compare(label: str, work: Work, beside: Work, *, scale: int = 1) -> None:
     print(f"{label:58}{ratio:6.2f}x of {base:.2f} ms")
 
 
+def corpus(pattern: str) -> dict[str, list[dict[str, Any]]]:
+    return {file.stem: json.loads(file.read_bytes()) for file in sorted(CORPUS.glob(pattern))}
+
+
+def published_schemas() -> None:
+    everything = [tool for tools in corpus("*.json").values() for tool in tools]
+    for name, tools in (corpus("api-*") | corpus("schema-*") | {"all files": everything}).items():
+        compare(f"plan on {name}", planning(tools), functools.partial(copy.deepcopy, tools))
+
+    def ratio(tool: dict[str, Any]) -> float:
+        sides = planning([tool]), functools.partial(copy.deepcopy, tool)
+        planned, copied = (min(cpu(side, 3) for _ in range(3)) for side in sides)
+        return planned / copied
+
+    worst = max(everything, key=ratio)
+    compare(f"the worst, {worst['name']}", planning([worst]), lambda: copy.deepcopy(worst))
+
+
+def responding(name: str) -> None:
+    """One call to each tool, with a sample value for every property, where that is valid."""
+    tools = corpus(f"{name}.json")[name]
+    toolbox = Toolbox(tools, **POLICY)
+    toolbox.fallback(lambda tool, args: "ok")
+    pairs = []
+    for tool in tools:
+        validator = jsonschema.Draft202012Validator(tool["parametersJsonSchema"])
+        args = sample(Graph(tool["parametersJsonSchema"]).root)
+        if validator.is_valid(args):
+            pairs.append((types.FunctionCall(name=tool["name"], args=args), validator))
+            assert "output" in toolbox.respond(pairs[-1][:1])[0].function_response.response
+
+    def plain() -> None:
+        for call, validator in pairs:
+            validator.validate(call.args)
+            types.Part.from_function_response(name=call.name, response={"output": "ok"})
+
+    label = f"respond on {len(pairs)} tools of {name}"
+    compare(label, lambda: [toolbox.respond([call]) for call, _ in pairs], plain)
+
+
+def loading_yaml() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "tools.yaml")
+        file.write_text(yaml.safe_dump(corpus("mcp-github.json")["mcp-github"], sort_keys=False))
+        compare(
+            "toolbox.load of GitHub's tools as YAML",
+            lambda: Toolbox(**POLICY).load(file),
+            lambda: yaml.load(file.read_bytes(), yaml.CSafeLoader),
+        )
+
+
+def answering(schema: dict[str, Any], args: dict[str, Any]) -> Work:
+    toolbox = Toolbox({"name": "t", "parametersJsonSchema": {"type": "object", **schema}})
+    toolbox.fallback(lambda tool, args: "ok")
+    call = types.FunctionCall(name="t", args=args)
+    return lambda: toolbox.respond([call])
+
+
+def planning_keys(count: int, **keywords: Any) -> Work:
+    (tool,) = wide(count)
+    tool["parametersJsonSchema"] |= keywords
+
+    def work() -> None:
+        with contextlib.suppress(SchemaError):
+            plan(tool, **POLICY)
+
+    return work
+
+
+def nested_unevaluated(levels: int) -> Work:
+    schema: dict[str, Any] = {"properties": {"a": STRING}}
+    for _ in range(levels):
+        schema = {"allOf": [schema], "unevaluatedProperties": False}
+    return answering(schema, {"a": "x"})
+
+
+def hard_cases() -> None:
+    def names(count: int, start: str) -> list[str]:
+        return [f"{start}{n}" for n in range(count)]
+
+    cases: list[tuple[str, int, Callable[[int], Work]]] = [
+        (
+            "unique objects",
+            150,
+            lambda n: answering(
+                {"properties": {"a": {"uniqueItems": True}}}, {"a": [{"b": k} for k in range(n)]}
+            ),
+        ),
+        (
+            "undeclared keys and properties",
+            30,
+            lambda n: answering(
+                {"properties": dict.fromkeys(names(n, "name"), STRING)},
+                dict.fromkeys(names(n, "other"), "x"),
+            ),
+        ),
+        (
+            "wrong items and enum members",
+            300,
+            lambda n: answering(
+                {"properties": {"a": {"items": {"enum": names(n, "v")}}}}, {"a": names(n, "w")}
+            ),
+        ),
+        ("levels of unevaluatedProperties", 6, nested_unevaluated),
+        (
+            "renames and propertyNames members",
+            250,
+            lambda n: planning_keys(
+                n, propertyNames={"enum": names(n, "field-") + [f"field_{k}_" for k in range(n)]}
+            ),
+        ),
+    ]
+    for label, size, make in cases:
+        compare(f"ten times {size:,} {label}, time", make(10 * size), make(size), scale=10)
+    patterns = planning_keys(600, patternProperties=dict.fromkeys(names(600, "^x"), STRING))
+    print(f"{'refusing 600 renamed keys beside 600 patterns':58}{1000 * cpu(patterns, 3):6.0f} ms")
+
+
 def peak(work: Work) -> int:
     gc.collect()
     tracemalloc.start()
@@ -239,6 +362,12 @@ def main() -> None:
         "properties in deepcopy", lambda size: functools.partial(copy.deepcopy, wide(size)), 5000
     )
     scaling("turns", lambda size: request(GuardedClient, tools=1, turns=size), 50)
+    if CORPUS.is_dir():
+        published_schemas()
+        responding("mcp-github")
+        responding("api-kubernetes")
+        loading_yaml()
+    hard_cases()
     awkward_schemas()
     command_line()
     if "--memory" in sys.argv:

@@ -1,9 +1,8 @@
 """What to rename and what to let pass, as one frozen value."""
 
 import dataclasses
-import functools
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypedDict
@@ -15,6 +14,7 @@ from safetools._rule_table import RULES, property_rule
 Case = Literal["camel", "snake"]
 
 _NO_RENAMES = FrozenMap()
+_NO_NAMES = frozenset[str]()
 
 
 class Options(TypedDict, total=False):
@@ -48,18 +48,17 @@ class Policy:
     rename: Mapping[str, str] = _NO_RENAMES
     rename_tools: Mapping[str, str] = _NO_RENAMES
     auto_rename: bool = False
-    allow: Collection[str] = frozenset()
-    ignore: Collection[str] = frozenset()
+    allow: Collection[str] = _NO_NAMES
+    ignore: Collection[str] = _NO_NAMES
 
     def __post_init__(self) -> None:
         if self.case not in (None, "camel", "snake"):
             raise ValueError(f'case must be "camel" or "snake", not {self.case!r}')
         if not isinstance(self.auto_rename, bool):
             raise TypeError(f"auto_rename must be true or false, not {self.auto_rename!r}")
-        for option in ("rename", "rename_tools"):
-            object.__setattr__(self, option, _name_map(option, getattr(self, option)))
-        for option in ("allow", "ignore"):
-            object.__setattr__(self, option, _name_set(option, getattr(self, option)))
+        for option, default, freeze in _COLLECTIONS:
+            if (given := getattr(self, option)) is not default:
+                object.__setattr__(self, option, freeze(option, given))
         for rule in sorted(self.ignore):
             if rule not in RULES:
                 raise ValueError(unknown("rule", rule, RULES))
@@ -91,38 +90,22 @@ class Policy:
             raise ValueError(printable(f"{os.fspath(path)}: {error}")) from None
 
 
-# Building a policy costs as much as planning a small tool, so the simple ones are kept.
-_SWITCHES = {"case", "auto_rename"}
-_switched = functools.lru_cache(maxsize=32, typed=True)(Policy)
-
-
 def resolve(policy: Policy | None, options: Mapping[str, Any]) -> Policy:
     """The policy of one call: keywords override `policy`."""
-    if policy is None:
-        if options.keys() <= _SWITCHES and {str, bool}.issuperset(map(type, options.values())):
-            return _switched(**options)
-        policy = _switched()
-    elif not isinstance(policy, Policy):
+    if policy is not None and not isinstance(policy, Policy):
         raise TypeError(f"policy must be a Policy, such as Policy.load(path), not {policy!r}")
-    if not options:
-        return policy
-    if strangers := options.keys() - OPTIONS:
-        raise TypeError(unknown("option", min(strangers), OPTIONS))
-    return dataclasses.replace(policy, **options)
+    if not OPTIONS.issuperset(options):
+        raise TypeError(unknown("option", min(options.keys() - OPTIONS), OPTIONS))
+    if policy is None:
+        return Policy(**options)
+    return dataclasses.replace(policy, **options) if options else policy
 
 
 def as_options(policy: Policy) -> dict[str, Any]:
     """The options that differ from the default, as JSON."""
     values = {option: getattr(policy, option) for option in sorted(OPTIONS)}
-    return {
-        option: sorted(value)
-        if isinstance(value, frozenset)
-        else dict(value)
-        if isinstance(value, dict)
-        else value
-        for option, value in values.items()
-        if value
-    }
+    plain: dict[type, Any] = {frozenset: sorted, FrozenMap: dict, bool: bool}
+    return {option: plain.get(type(value), str)(value) for option, value in values.items() if value}
 
 
 def can_rename(policy: Policy) -> bool:
@@ -159,3 +142,11 @@ def _name_set(option: str, names: object) -> frozenset[str]:
         if all(isinstance(name, str) for name in members):
             return frozenset(members)
     raise TypeError(f"{option} must be a list or set of names, not {names!r}")
+
+
+_COLLECTIONS: list[tuple[str, object, Callable[[str, object], object]]] = [
+    ("rename", _NO_RENAMES, _name_map),
+    ("rename_tools", _NO_RENAMES, _name_map),
+    ("allow", _NO_NAMES, _name_set),
+    ("ignore", _NO_NAMES, _name_set),
+]

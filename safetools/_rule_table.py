@@ -88,11 +88,11 @@ class Check(NamedTuple):
 
     rule: Rule
     run: Callable[..., Any]
-    on_requests: bool
 
 
 RULES: dict[str, Rule] = {}
 CHECKS: defaultdict[Subject, list[Check]] = defaultdict(list)
+REQUEST_CHECKS: defaultdict[Subject, list[Check]] = defaultdict(list)  # a part of those
 
 
 def rule(
@@ -128,8 +128,9 @@ def part_of(
     """Add the decorated function to a rule that has more than one thing to check."""
 
     def enter(function: C) -> C:
-        is_always = subject in (Subject.NAME, Subject.RENAMING)
-        CHECKS[subject].append(Check(RULES[name], function, on_requests or is_always))
+        CHECKS[subject].append(check := Check(RULES[name], function))
+        if on_requests:
+            REQUEST_CHECKS[subject].append(check)
         name_defects.cache_clear()
         return function
 

@@ -2,7 +2,7 @@ import pytest
 from google.genai import types
 
 from safetools import SchemaError, Toolbox, lint, plan
-from safetools._rule_table import CHECKS, RULES, Grade, Subject, name_defects, rule
+from safetools._rule_table import CHECKS, REQUEST_CHECKS, RULES, Grade, Subject, name_defects, rule
 from safetools._schema.node import Problem
 
 from support import STRING, ask, obj, rules, tool, typed_tool
@@ -190,7 +190,7 @@ def test_a_new_rule_that_warns_is_reported_and_changes_nothing_that_is_sent(gemi
         (made,) = ask(gemini.guarded(auto_rename=True), declaration).function_calls
         assert (gemini.property_names(), list(made.args)) == (["from_", "to"], ["from", "to"])
     finally:
-        del RULES["always"], CHECKS[subject][-1]
+        del RULES["always"], CHECKS[subject][-1], REQUEST_CHECKS[subject][-1]
         name_defects.cache_clear()
 
 

@@ -14,7 +14,7 @@ from safetools._rename.plan import UNCHANGED, Plan
 from safetools._rename.renaming import Aliases, choose_aliases
 from safetools._rename.rewrite import wire_schema
 from safetools._rename.translate import Translator
-from safetools._rule_table import CHECKS, RULES, Defect, Field, Rule, Subject
+from safetools._rule_table import CHECKS, REQUEST_CHECKS, RULES, Defect, Field, Rule, Subject
 from safetools._rules.names import name_problems
 from safetools._rules.structure import title_annotation
 from safetools._rules.tools import ToolToSend
@@ -23,8 +23,9 @@ from safetools._schema.node import Node, Problem, pointer
 from safetools._schema.snapshot import LimitError
 from safetools._schema.typed import beyond_typed_schema
 
-_TOOL_CHECKS = CHECKS[Subject.TOOL]
-_SCHEMA_CHECKS = CHECKS[Subject.SCHEMA]
+# By whether the structure is checked too.
+_TOOL_CHECKS = {False: REQUEST_CHECKS[Subject.TOOL], True: CHECKS[Subject.TOOL]}
+_SCHEMA_CHECKS = {False: REQUEST_CHECKS[Subject.SCHEMA], True: CHECKS[Subject.SCHEMA]}
 _RENAMING_CHECKS = CHECKS[Subject.RENAMING]
 
 
@@ -104,37 +105,33 @@ def check(declaration: Declaration, policy: Policy, *, structure: bool) -> Check
         for rule, problem in problems:
             findings.append(_about_schema(rule, declaration, key, graph, problem))
     tool = ToolToSend(declaration, wire_tool_name(name, policy), past_limits)
-    about_tool = [
-        rule.finding(defect)
-        for rule, run, on_requests in _TOOL_CHECKS
-        if (on_requests or structure) and rule.name not in policy.ignore
-        for defect in run(tool)
-    ]
-    plan = Plan(tool.wire_name, wire, name, translator)
-    return CheckedTool(declaration, plan, about_tool + findings, schemas)
+    about_tool = []
+    for rule, run in _TOOL_CHECKS[structure]:
+        for defect in run(tool):
+            about_tool.append(rule.finding(defect))
+    findings = not_ignored(about_tool + findings, policy) if about_tool else findings
+    return CheckedTool(declaration, Plan(tool.wire_name, wire, name, translator), findings, schemas)
 
 
 def _check_schema(
     graph: Graph, policy: Policy, structure: bool
 ) -> tuple[CheckedSchema, Translator | None, list[tuple[Rule, Problem]]]:
-    fields = _fields_of(graph) if structure else ()
-    problems = [
-        (rule, problem)
-        for rule, run, on_requests in _SCHEMA_CHECKS
-        if (on_requests or rule.field in fields) and rule.name not in policy.ignore
-        for problem in run(graph)
-    ]
-    checked, translator = CheckedSchema(graph, {}, graph.schema), None
+    problems = []
+    fields = _fields_of(graph) if structure else None
+    for rule, run in _SCHEMA_CHECKS[structure]:
+        if rule.name not in policy.ignore and (fields is None or rule.field in fields):
+            for problem in run(graph):
+                problems.append((rule, problem))
+    aliases: Aliases = {}
+    wire, translator = graph.schema, None
     if can_rename(policy) and (renaming := choose_aliases(graph, policy)):
-        unsafe = {(rule, each): None for rule, run, _ in _RENAMING_CHECKS for each in run(renaming)}
-        problems += (each for each in unsafe if each[0].name not in policy.ignore)
-        if any(rule.severity == "error" and not each.is_warning for rule, each in unsafe):
-            checked = CheckedSchema(graph, renaming.aliases, graph.schema)
-        else:
-            checked = CheckedSchema(graph, renaming.aliases, wire_schema(renaming))
-            translator = Translator(renaming)
-    problems += name_problems(graph, checked.aliases, policy)
-    return checked, translator, problems
+        aliases = renaming.aliases
+        unsafe = {(rule, each): None for rule, run in _RENAMING_CHECKS for each in run(renaming)}
+        problems += [each for each in unsafe if each[0].name not in policy.ignore]
+        if not [rule for rule, each in unsafe if rule.severity == "error" and not each.is_warning]:
+            wire, translator = wire_schema(renaming), Translator(renaming)
+    problems += name_problems(graph, aliases, policy)
+    return CheckedSchema(graph, aliases, wire), translator, problems
 
 
 def _fields_of(graph: Graph) -> tuple[Field, ...]:

@@ -72,6 +72,9 @@ class _Reader:
         self, fields: Mapping[str, Any], origin: Origin | None, depth: int, *, is_model: bool
     ) -> None:
         kind = fields.get("type")
+        if kind is None and "name" in fields and DECLARATION_KEYS.issuperset(fields):
+            self._read_declaration(fields, origin)  # by far the most usual shape
+            return
         groups = [key for key in (*GROUP_KEYS, "tools") if key in fields]
         if "functions" in fields and holds_tools(fields["functions"]):  # OpenAI's older name
             groups.append("functions")

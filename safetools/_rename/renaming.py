@@ -10,6 +10,7 @@ from safetools._locks import lazy
 from safetools._names import is_identifier
 from safetools._policy import Policy, refusing_rule
 from safetools._rename.aliases import mapped_name, property_alias
+from safetools._rule_table import name_defects
 from safetools._schema.graph import Graph
 from safetools._schema.keywords import NAMES
 from safetools._schema.mentions import Mentions
@@ -17,6 +18,8 @@ from safetools._schema.node import Node
 from safetools._schema.patterns import Matcher
 from safetools._schema.position import Position, positions, with_values
 from safetools._schema.references import Reference, tokens, unescaped
+
+_TREE = frozenset({"properties", "items", "additionalProperties"})
 
 Aliases = Mapping[Node, Mapping[str, str]]
 
@@ -36,14 +39,15 @@ class Renaming:
     changes: Mapping[str, Change]  # by declared name
     aliases: Aliases  # for each node that spells out a renamed key, its keys to their wire names
     affected: set[Node]  # the nodes whose values may hold a renamed key, at any depth
-    positions: list[Position]  # all that have an affected node
+    positions: list[Position]  # all that have an affected node; none, if no two nodes ever meet
     is_exact: bool  # false if there were too many, and the whole schema is taken for one
     matcher: Matcher
 
     @lazy
     def objects(self) -> list[tuple[Position, dict[str, str]]]:
         """Each position that has a renamed key, with the renames that hold there."""
-        found = ((position, aliases_at(position, self.aliases)) for position in self.positions)
+        everywhere = self.positions or [Position([node]) for node in self.aliases]
+        found = ((position, aliases_at(position, self.aliases)) for position in everywhere)
         return [each for each in found if each[1]]
 
     @lazy
@@ -51,7 +55,7 @@ class Renaming:
         """The references that may pass through a renamed key, each with its text on the wire."""
         keyed = {
             id(node.schema[keyword]): aliases
-            for node, aliases in (self.aliases.items() if self.graph.references else ())
+            for node, aliases in self.aliases.items()
             if not node.owner
             for keyword in NAMES.keys() & node.schema.keys()
         }
@@ -83,25 +87,28 @@ def choose_aliases(graph: Graph, policy: Policy) -> Renaming | None:
     mentioning = [node for node in mentions.nodes if not changes.keys().isdisjoint(node.keys)]
     affected = graph.leading_to(mentioning)
     nodes = [*graph.nodes, *mentions.values]
-    exact = positions(nodes, affected.__contains__, matcher, with_values)
-    # Taking the whole schema for one object keeps its meaning too, but may refuse more.
-    found = exact or [Position(nodes)]
-    aliases = {}
-    for group in _groups(found):
-        table = _table(group, changes)
+    if is_tree := _TREE.issuperset(graph.keywords) and not (graph.references or mentions.values):
+        found, is_exact = [], True  # no two nodes meet, so there is nothing to agree on
+    else:
+        exact = positions(nodes, affected, matcher, with_values)
+        # Taking the whole schema for one object keeps its meaning too, but may refuse more.
+        found, is_exact = exact or [Position(nodes)], exact is not None
+    aliases, wanting = {}, set(mentioning)
+    for group in ([node] for node in mentioning) if is_tree else _groups(found):
+        table = {} if wanting.isdisjoint(group) else _table(group, changes)
         for node in group if table else ():
             if own := {key: table[key] for key in node.keys if key in table}:
                 aliases[node] = own
     if len(aliases) < len(mentioning):
         affected = graph.leading_to(aliases)
-    return Renaming(graph, changes, aliases, affected, found, exact is not None, matcher)
+    return Renaming(graph, changes, aliases, affected, found, is_exact, matcher)
 
 
 def _wanted_changes(graph: Graph, policy: Policy) -> dict[str, Change]:
     """The declared names that will not go out as they are."""
     changes = {}
     is_mapped, is_automatic = policy.case or policy.rename, policy.auto_rename
-    for name in graph.property_names:
+    for name in graph.property_names if is_mapped else filter(name_defects, graph.property_names):
         mapped = mapped_name(name, policy) if is_mapped else name
         needs_alias = is_automatic and refusing_rule(policy, mapped) is not None
         if needs_alias or mapped != name:

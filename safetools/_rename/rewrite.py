@@ -35,7 +35,7 @@ class _Draft:
 def wire_schema(renaming: Renaming) -> Any:
     """The graph's schema in wire names."""
     draft = _Draft(renaming.graph.schema)
-    for reference, text in renaming.pointers:
+    for reference, text in renaming.pointers if renaming.graph.references else ():
         if text is not reference.holder[reference.field]:
             holder = draft.at(reference.node.trail)
             if reference.holder is not reference.node.schema:

@@ -68,10 +68,15 @@ def invalid_property_name(name: str) -> str | None:
 
 def name_problems(graph: Graph, aliases: Aliases, policy: Policy) -> Iterator[tuple[Rule, Problem]]:
     """Run the rules about names on each property's wire name, in the order of the schema."""
+    if not aliases and not any(map(name_defects, graph.property_names)):
+        return
     for node in graph.objects:
-        own = aliases.get(node)
+        own = aliases.get(node, {})
+        wire_names = map(own.get, node.properties, node.properties) if own else node.properties
+        if not any(map(name_defects, wire_names)):
+            continue
         for name in node.properties:
-            wire_name = own.get(name, name) if own else name
+            wire_name = own.get(name, name)
             for broken, defect in name_defects(wire_name):
                 if wire_name not in policy.allow and broken.name not in policy.ignore:
                     if wire_name != name:

@@ -6,6 +6,7 @@ from safetools._names import quoted
 from safetools._rename.renaming import Renaming, aliases_at
 from safetools._rule_table import Grade, Subject, rule
 from safetools._schema.node import Node, Problem
+from safetools._schema.patterns import MOST_KEY_SEARCHES
 from safetools._schema.position import Position, identity, with_values
 from safetools._schema.validation import Validation, Validator
 
@@ -74,9 +75,10 @@ def _patterns(renaming: Renaming) -> Iterator[Problem]:
     for position, aliases in renaming.objects:
         for pattern in dict.fromkeys(p for node in position.open for p in node.patterns):
             for key, alias in aliases.items():
-                before, after = matcher.search(pattern, key), matcher.search(pattern, alias)
+                before, after = matcher.search_key(pattern, key), matcher.search_key(pattern, alias)
                 if before is None or after is None:
                     why = "cannot be compiled, or takes too long to match"
+                    why += f" (one plan may try {MOST_KEY_SEARCHES:,} keys)" * matcher.is_spent
                 elif before != after:
                     why = "matches only one of the two"
                 else:

@@ -70,13 +70,13 @@ def undefined_required(graph: Graph) -> Iterator[Problem]:
 
 def _defined_nearby(graph: Graph, missing: dict[Node, dict[str, int]]) -> set[tuple[Node, str]]:
     matcher = Matcher()
-    found = positions(graph.nodes, graph.leading_to(missing).__contains__, matcher)
+    found = positions(graph.nodes, graph.leading_to(missing), matcher)
     defined = set()
     for position in found or [Position(graph.nodes)]:
         patterns = {pattern for node in position.open for pattern in node.patterns}
         for node in position.nodes:
             for name in missing.get(node, ()):
-                matches = (matcher.search(pattern, name) is not False for pattern in patterns)
+                matches = (matcher.search_key(pattern, name) is not False for pattern in patterns)
                 if name in position.declared or any(matches):
                     defined.add((node, name))
     return defined

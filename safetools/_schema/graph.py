@@ -1,7 +1,7 @@
 """A whole schema as linked nodes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from safetools._locks import lazy
@@ -14,38 +14,27 @@ from safetools._schema.walk import Walk
 _LONGEST_PATH = 1000
 
 
-class Graph:
+class Graph(Walk):
     """The nodes of a private copy of `schema`. Raises `LimitError` past a limit.
 
     `typed` says that the schema stands in `parameters`, where `ref` is a keyword.
     """
 
+    references: Sequence[Reference] = ()
+    unresolved: Sequence[Reference] = ()
+
     def __init__(self, schema: Any, *, typed: bool = False) -> None:
+        super().__init__()
         self.schema = snapshot(schema)
         self.typed = typed
-        walk = Walk()
-        self.root = walk.visit(self.schema, None, 0)
-        self.references: list[Reference] = (
-            link(walk, self.root, typed=typed) if walk.linking else []
-        )
-        self.nodes = walk.nodes
-        self.objects = walk.objects
-        self.unreadable = walk.unreadable
-        self.parents = walk.parents
-        self.keywords = walk.keywords
-        self.other_mappings = walk.other_mappings
-
-    @lazy
-    def property_names(self) -> dict[str, Node]:
-        """The names that are declared at any depth, in order, each with one of its schemas."""
-        names: dict[str, Node] = {}
+        self.root = self.visit(self.schema, None, 0)
+        if self.linking:
+            self.references = link(self, self.root, typed=typed)
+            self.unresolved = [each for each in self.references if each.target is None]
+        # The names that are declared at any depth, in order, each with one of its schemas.
+        self.property_names: dict[str, Node] = {}
         for node in self.objects:
-            names.update(node.properties)
-        return names
-
-    @property
-    def unresolved(self) -> list[Reference]:
-        return [reference for reference in self.references if reference.target is None]
+            self.property_names.update(node.properties)
 
     @property
     def hides_names(self) -> bool:
@@ -63,12 +52,15 @@ class Graph:
     def leading_to(self, goals: Iterable[Node]) -> set[Node]:
         """`goals`, and every node that describes a value with one of theirs inside it."""
         found = set(goals)
-        pending, parents, referrers = list(found), self.parents, self._referrers
+        pending, parents = list(found), self.parents
+        referrers = self._referrers if self.references else {}
         for node in pending:
-            for outer in (parents.get(node), *referrers.get(node, ())):
-                if outer is not None and outer not in found:
-                    found.add(outer)
-                    pending.append(outer)
+            if (parent := parents.get(node)) and parent not in found:
+                found.add(parent)
+                pending.append(parent)
+            if node in referrers:
+                pending += (fresh := set(referrers[node]).difference(found))
+                found |= fresh
         return found
 
     @lazy

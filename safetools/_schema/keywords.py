@@ -10,30 +10,24 @@ V = TypeVar("V")
 
 
 class Holds(enum.Enum):
+    """The form in which a keyword holds its subschemas."""
+
     ONE = "a schema"
     LIST = "a list of schemas"
     ONE_OR_LIST = "a schema or a list of schemas"
     MAP = "a mapping of names to schemas"
 
 
-class Applies(enum.Enum):
-    """The part of a value that a keyword's subschemas describe."""
-
-    IN_PLACE = enum.auto()
-    NAMED_MEMBER = enum.auto()
-    MATCHING_MEMBERS = enum.auto()
-    OTHER_MEMBERS = enum.auto()
-    UNEVALUATED_MEMBERS = enum.auto()
-    ITEMS = enum.auto()  # by position if it holds a list, otherwise all the rest
-    UNEVALUATED_ITEMS = enum.auto()
-    ANY_ITEM = enum.auto()
-    ELSEWHERE = enum.auto()  # definitions, and schemas for keys or for the text of a string
-
-
 class Keyword(NamedTuple):
+    """A keyword that holds subschemas.
+
+    `link` is the attribute of `Node` that gets them, which says what part of a value they describe.
+    It is empty for definitions, and for schemas of keys or of the text in a string.
+    """
+
     name: str
     holds: Holds
-    applies: Applies
+    link: str
 
 
 def _spellings(name: str) -> set[str]:
@@ -48,28 +42,28 @@ def _spelt(rows: Iterable[tuple[str, V]]) -> dict[str, V]:
 SUBSCHEMAS = _spelt(
     (keyword.name, keyword)
     for keyword in (
-        Keyword("properties", Holds.MAP, Applies.NAMED_MEMBER),
-        Keyword("patternProperties", Holds.MAP, Applies.MATCHING_MEMBERS),
-        Keyword("additionalProperties", Holds.ONE, Applies.OTHER_MEMBERS),
-        Keyword("unevaluatedProperties", Holds.ONE, Applies.UNEVALUATED_MEMBERS),
-        Keyword("items", Holds.ONE_OR_LIST, Applies.ITEMS),
-        Keyword("prefixItems", Holds.LIST, Applies.ITEMS),
-        Keyword("additionalItems", Holds.ONE, Applies.ITEMS),
-        Keyword("unevaluatedItems", Holds.ONE, Applies.UNEVALUATED_ITEMS),
-        Keyword("contains", Holds.ONE, Applies.ANY_ITEM),
-        Keyword("allOf", Holds.LIST, Applies.IN_PLACE),
-        Keyword("anyOf", Holds.LIST, Applies.IN_PLACE),
-        Keyword("oneOf", Holds.LIST, Applies.IN_PLACE),
-        Keyword("not", Holds.ONE, Applies.IN_PLACE),
-        Keyword("if", Holds.ONE, Applies.IN_PLACE),
-        Keyword("then", Holds.ONE, Applies.IN_PLACE),
-        Keyword("else", Holds.ONE, Applies.IN_PLACE),
-        Keyword("dependentSchemas", Holds.MAP, Applies.IN_PLACE),
-        Keyword("dependencies", Holds.MAP, Applies.IN_PLACE),
-        Keyword("$defs", Holds.MAP, Applies.ELSEWHERE),
-        Keyword("definitions", Holds.MAP, Applies.ELSEWHERE),
-        Keyword("propertyNames", Holds.ONE, Applies.ELSEWHERE),
-        Keyword("contentSchema", Holds.ONE, Applies.ELSEWHERE),
+        Keyword("properties", Holds.MAP, "properties"),
+        Keyword("patternProperties", Holds.MAP, "patterns"),
+        Keyword("additionalProperties", Holds.ONE, "other_members"),
+        Keyword("unevaluatedProperties", Holds.ONE, "unevaluated_members"),
+        Keyword("items", Holds.ONE_OR_LIST, "other_items"),  # as a list, it is `prefixItems`
+        Keyword("prefixItems", Holds.LIST, "prefix"),
+        Keyword("additionalItems", Holds.ONE, "other_items"),
+        Keyword("unevaluatedItems", Holds.ONE, "unevaluated_items"),
+        Keyword("contains", Holds.ONE, "any_item"),
+        Keyword("allOf", Holds.LIST, "in_place"),
+        Keyword("anyOf", Holds.LIST, "in_place"),
+        Keyword("oneOf", Holds.LIST, "in_place"),
+        Keyword("not", Holds.ONE, "in_place"),
+        Keyword("if", Holds.ONE, "in_place"),
+        Keyword("then", Holds.ONE, "in_place"),
+        Keyword("else", Holds.ONE, "in_place"),
+        Keyword("dependentSchemas", Holds.MAP, "in_place"),
+        Keyword("dependencies", Holds.MAP, "in_place"),
+        Keyword("$defs", Holds.MAP, ""),
+        Keyword("definitions", Holds.MAP, ""),
+        Keyword("propertyNames", Holds.ONE, ""),
+        Keyword("contentSchema", Holds.ONE, ""),
     )
 )
 

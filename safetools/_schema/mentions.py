@@ -6,7 +6,10 @@ from typing import Any
 from safetools._schema.graph import Graph
 from safetools._schema.keywords import MANY_VALUES, NAMES, VALUES, Names
 from safetools._schema.node import Node, Step, Trail
+from safetools._schema.snapshot import SCALARS
 
+_USUAL = {("properties", dict), ("required", list)}
+_TEXT, _CONTAINERS = frozenset({str}), frozenset({dict, list})
 _HOLDERS: dict[Names, Any] = {Names.LIST: list}
 _MENTIONING = VALUES | NAMES.keys()
 
@@ -28,20 +31,26 @@ class Mentions:
 
     def _read(self, node: Node) -> None:
         keys: list[Any] = []
-        values: list[Node] = []
         for keyword, value in node.schema.items():
-            if keyword in NAMES:
+            if keyword not in _MENTIONING or type(value) in SCALARS:
+                continue
+            if (keyword, type(value)) in _USUAL:
+                keys += value
+            elif keyword in NAMES:
                 for _, names in spelt_out(NAMES[keyword], value):
                     keys += [names] if type(names) is str else names
-            elif keyword in VALUES and type(value) in (dict, list):
+            elif type(value) is dict or (type(value) is list and _has_keys(value)):
                 is_many = keyword in MANY_VALUES and type(value) is list
-                for index, each in enumerate(value) if is_many else [(None, value)]:
-                    if type(each) is not str and _has_keys(each):
-                        values.append(self._value(each, node, (node.trail, keyword, index)))
-        if values:
-            node.values = values
+                entries = enumerate(value) if is_many else [(None, value)]
+                added = (
+                    self._value(each, node, (node.trail, keyword, index))
+                    for index, each in entries
+                    if _has_keys(each)
+                )
+                node.values = [*node.values, *added]
         if keys:
-            node.keys = [key for key in keys if isinstance(key, str)]
+            are_texts = _TEXT.issuperset(map(type, keys))
+            node.keys = keys if are_texts else [key for key in keys if isinstance(key, str)]
             self.nodes.append(node)
 
     def _value(self, value: Any, parent: Node, trail: Trail) -> Node:
@@ -83,5 +92,5 @@ def spelt_out(how: Names, value: Any) -> Iterator[tuple[Step | None, Any]]:
 
 def _has_keys(value: Any) -> bool:
     if type(value) is list:
-        return any(type(item) in (dict, list) for item in value)
+        return not _CONTAINERS.isdisjoint(map(type, value))
     return type(value) is dict and bool(value)

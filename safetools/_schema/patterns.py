@@ -4,50 +4,63 @@ import functools
 import math
 import re
 import time
+from collections.abc import Callable
 from typing import Any
 
 from safetools._locks import IMPORT_LOCK
 
 _SECONDS = 0.25
-_SLOW = 0.02
+_SLOW, _SLOW_TO_COMPILE = 0.001, 0.02  # quicker work does not count against the allowance
+MOST_KEY_SEARCHES = 100_000
 # `regex` unrolls counted repeats when it compiles, so their product is memory.
 _MOST_REPEATS = 20_000
 _REPEAT = re.compile(r"(\)?)\{(\d+)")
 
 
 class Matcher:
-    """Matches patterns for one task, with one allowance of time for all the slow ones."""
+    """Matches patterns for one plan, request or turn, with one allowance for all of them."""
 
     def __init__(self) -> None:
         self.timed_out: set[str] = set()
+        self.is_spent = False  # then no further search gives a verdict
         self._compiled: dict[str, Any] = {}
+        self._keys: dict[tuple[str, str], bool | None] = {}
         self._patience = 4 * _SECONDS
 
-    @property
-    def is_spent(self) -> bool:
-        """Whether the time is up, so that no further search gives a verdict."""
-        return self._patience < 0
+    def search_key(self, pattern: str, key: str) -> bool | None:
+        """`search`, for `patternProperties`, which tries every pattern on every key."""
+        if (pattern, key) not in self._keys:
+            self.is_spent = self.is_spent or len(self._keys) >= MOST_KEY_SEARCHES
+            if self.is_spent:
+                return self.search(pattern, key)
+            self._keys[pattern, key] = self.search(pattern, key)
+        return self._keys[pattern, key]
 
     def search(self, pattern: str, text: str) -> bool | None:
         """Whether `text` matches, or `None` if the pattern cannot be compiled or does not end."""
         if pattern in self.timed_out or self.is_spent:
             self.timed_out.add(pattern)
             return None
-        start = time.thread_time()
+        if pattern not in self._compiled:  # a task may have more than the cache holds
+            self._compiled[pattern] = self._timed(_SLOW_TO_COMPILE, _compile, pattern)
+        if (compiled := self._compiled[pattern]) is None:
+            return None
         try:
-            if pattern not in self._compiled:  # a task may have more than the cache holds
-                self._compiled[pattern] = _compile(pattern)
-            compiled = self._compiled[pattern]
-            if compiled is None:
-                return None
             # Its clock is the process's. Holding the GIL keeps other threads from running it down.
-            return compiled.search(text, timeout=_SECONDS, concurrent=False) is not None
+            found = self._timed(_SLOW, compiled.search, text, timeout=_SECONDS, concurrent=False)
         except (TimeoutError, MemoryError):
             self.timed_out.add(pattern)
             return None
+        return found is not None
+
+    def _timed(self, slow: float, work: Callable[..., Any], text: str, **options: Any) -> Any:
+        start = time.thread_time()
+        try:
+            return work(text, **options)
         finally:
-            if (spent := time.thread_time() - start) > _SLOW:
+            if (spent := time.thread_time() - start) > slow:
                 self._patience -= spent
+                self.is_spent = self.is_spent or self._patience < 0
 
 
 @functools.lru_cache(maxsize=256)

@@ -6,7 +6,7 @@ what lets the branches of one object agree on its keys.
 
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from safetools._locks import lazy
 from safetools._schema.node import Node, reachable
@@ -29,25 +29,28 @@ class Position:
     """
 
     def __init__(
-        self,
-        seeds: Iterable[Node],
-        edges: Edges = IN_PLACE,
-        *,
-        whole: bool = False,
+        self, seeds: Iterable[Node], edges: Edges = IN_PLACE, *, whole: bool = False
     ) -> None:
         self.nodes = reachable(seeds, edges)
-        self.objects = [node for node in self.nodes if node.properties]
+        self.objects: list[Node] = []
         self.open: list[Node] = []  # the nodes that look inside members which they do not name
         self.arrays: list[Node] = []
         self.width = 0  # items from this index on are all described alike
-        self._evaluators: dict[Node, list[Node]] = {}
         for node in self.nodes:
+            if not (node.children or node.owner):
+                continue
+            if node.properties:
+                self.objects.append(node)
             has_others = whole and (node.other_members or node.unevaluated_members)
             if node.patterns or has_others or not node.has_plain_others:
                 self.open.append(node)
             if node.prefix or node.other_items or node.any_item or node.unevaluated_items:
                 self.arrays.append(node)
                 self.width = max(self.width, len(node.prefix))
+
+    @lazy
+    def _evaluators(self) -> dict[Node, list[Node]]:
+        return {}
 
     @lazy
     def declared(self) -> Mapping[str, list[Node]]:
@@ -66,16 +69,19 @@ class Position:
         else:
             seeds = list(self.declared.get(key, ()))
         for node in self.open:
-            verdicts = {pattern: matcher.search(pattern, key) for pattern in node.patterns}
-            seeds += (node.patterns[p] for p, matches in verdicts.items() if matches is not False)
-            if key in node.properties or any(verdicts.values()):
+            is_described = key in node.properties
+            for pattern, child in node.patterns.items():
+                if (matches := matcher.search_key(pattern, key)) is not False:
+                    seeds.append(child)
+                    is_described = is_described or bool(matches)
+            if is_described:
                 continue
             if node.other_members:
                 seeds.append(node.other_members)
             elif node.unevaluated_members and not any(
                 key in each.properties
                 or each.other_members
-                or any(matcher.search(pattern, key) for pattern in each.patterns)
+                or any(matcher.search_key(pattern, key) for pattern in each.patterns)
                 for each in self._always_with(node)
             ):
                 seeds.append(node.unevaluated_members)
@@ -103,25 +109,33 @@ class Position:
                 seeds.append(node.unevaluated_items)
         return seeds
 
-    def below(self, matcher: Matcher) -> Iterator[list[Node]]:
-        """The seeds of every position one step further in."""
-        if self.open:
-            yield from (self.member(key, matcher) for key in self.declared)
-            yield self.any_other_member()
-        elif len(self.objects) == 1:
-            yield from ([child] for child in self.objects[0].properties.values())
-        else:
-            yield from self.declared.values()
+    def below(self, wanted: set[Node], matcher: Matcher) -> list[list[Node]]:
+        """The seeds of each position one step further in that has a wanted one."""
+        others = self.any_other_member() if self.open else []
+        found: list[list[Node]] = []
+        if len(self.objects) == 1 and wanted.isdisjoint(others):
+            properties = self.objects[0].properties
+            keys = [key for key, child in properties.items() if child in wanted]
+            found += (self.member(k, matcher) if others else [properties[k]] for k in keys)
+        elif self.objects:
+            for key, seeds in self.declared.items():
+                if not (wanted.isdisjoint(seeds) and wanted.isdisjoint(others)):
+                    found.append(self.member(key, matcher) if others else seeds)
         if self.arrays:
-            yield from map(self.item, range(self.width + 1))
+            found += (others, *map(self.item, range(self.width + 1)))
+        elif others:
+            found.append(others)
+        return [seeds for seeds in found if not wanted.isdisjoint(seeds)]
 
     @property
     def cost(self) -> int:
         """About how many steps it takes to build this position and to list those below it."""
-        checks = sum(1 + len(node.patterns) for node in self.open)
-        members = sum(len(node.properties) for node in self.objects)
-        members += len(self.declared) * checks if checks else 0
-        return len(self.nodes) + members + len(self.arrays) * self.width
+        cost = len(self.nodes) + len(self.arrays) * self.width
+        for node in self.objects:
+            cost += len(node.properties)
+        if self.open:
+            cost += len(self.declared) * sum(1 + len(node.patterns) for node in self.open)
+        return cost
 
     def _always_with(self, node: Node) -> list[Node]:
         if node not in self._evaluators:
@@ -135,7 +149,7 @@ def identity(seeds: Iterable[Node]) -> frozenset[Node]:
 
 
 def positions(
-    nodes: list[Node], wanted: Callable[[Node], bool], matcher: Matcher, edges: Edges = IN_PLACE
+    nodes: list[Node], wanted: set[Node], matcher: Matcher, edges: Edges = IN_PLACE
 ) -> list[Position] | None:
     """Every position that has a wanted seed, from the root and from whatever it does not reach.
 
@@ -146,8 +160,8 @@ def positions(
     found: list[Position] = []
     seen: set[frozenset[Node]] = set()
     covered: set[Node] = set()
-    for start in nodes:
-        if start in covered or not wanted(start):
+    for start in filter(wanted.__contains__, nodes):
+        if start in covered:
             continue
         pending = [[start]]
         while pending:
@@ -162,5 +176,5 @@ def positions(
                 return None
             found.append(position)
             covered.update(position.nodes)
-            pending += (seeds for seeds in position.below(matcher) if any(map(wanted, seeds)))
+            pending += position.below(wanted, matcher)
     return found

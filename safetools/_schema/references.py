@@ -9,12 +9,13 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urljoin
 
-from safetools._schema.keywords import REFERENCES, SUBSCHEMAS, VALUES, standard
+from safetools._schema.keywords import IDENTIFIERS, REFERENCES, SUBSCHEMAS, VALUES, standard
 from safetools._schema.node import Node
 from safetools._schema.walk import Walk
 
 _DOCUMENT = "https://schema.invalid/"
 _ONLY_REFERS = frozenset({"$ref", "ref", "description", "title", "nullable", "type", "deprecated"})
+_FIELDS = sorted(REFERENCES)
 _SEPARATOR = re.compile("/|%2[Ff]")
 
 
@@ -34,11 +35,11 @@ class Reference(NamedTuple):
 def tokens(reference: str) -> tuple[str, list[str]]:
     """A reference as its address and its pointer's tokens, still escaped."""
     address, _, fragment = reference.partition("#")
-    return address, _SEPARATOR.split(fragment)[1:]
+    return address, (_SEPARATOR.split(fragment) if "%" in fragment else fragment.split("/"))[1:]
 
 
 def unescaped(token: str) -> str:
-    return unquote(token).replace("~1", "/").replace("~0", "~")
+    return (unquote(token) if "%" in token else token).replace("~1", "/").replace("~0", "~")
 
 
 def link(walk: Walk, root: Node, *, typed: bool) -> list[Reference]:
@@ -46,14 +47,15 @@ def link(walk: Walk, root: Node, *, typed: bool) -> list[Reference]:
     resolver = _Resolver(walk, root, typed)
     references: list[Reference] = []
     for node in walk.linking:  # grows while targets outside the known keywords are visited
-        for field in sorted(REFERENCES.intersection(node.schema)):
-            found = resolver.resolve(node, field)
-            references += found
-            node.targets = [*node.targets, *(each.target for each in found if each.target)]
-        # A discriminator may choose a schema that no other keyword leads to.
-        mapped = resolver.resolve_mapping(node)
-        references += mapped
-        node.in_place = [*node.in_place, *node.targets, *(m.target for m in mapped if m.target)]
+        found = []
+        for field in filter(node.schema.__contains__, _FIELDS):
+            found += resolver.resolve(node, field)
+        node.targets = targets = [each.target for each in found if each.target]
+        if "discriminator" in node.schema:  # it may choose a schema that nothing else leads to
+            found += resolver.resolve_mapping(node)
+            targets = [each.target for each in found if each.target]
+        references += found
+        node.in_place = [*node.in_place, *targets]
         if len(node.in_place) == 1 and _ONLY_REFERS.issuperset(node.schema):
             node.same_as = node.in_place[0]
     return references
@@ -79,16 +81,31 @@ class _Resolver:
         self._anchors: dict[tuple[str, str], Node] = {}
         self._dynamic: defaultdict[str, list[Node]] = defaultdict(list)
         self._choices: dict[str, Node] = {}
-        self._index(root, (_DOCUMENT,))
+        self._found: dict[tuple[tuple[str, ...], str], list[Reference]] = {}  # by bases and text
+        self._root_bases = self._name(root, (_DOCUMENT,))
+        if all(IDENTIFIERS.isdisjoint(node.schema) for node in walk.linking if node is not root):
+            self._nodes = {id(node.schema): node for node in walk.nodes}
+        else:
+            self._nodes[id(root.schema)] = root
+            for child in root.children:
+                self._index(child, self._root_bases)
         walk.visited = self._nodes
 
     def _index(self, node: Node, bases: tuple[str, ...]) -> None:
-        """Record names. Where drafts differ on a node's base, `bases` has each reading."""
-        schema = node.schema
-        if id(schema) in self._nodes:
+        if id(node.schema) in self._nodes:
             return
-        self._nodes[id(schema)] = node
-        own = bases
+        self._nodes[id(node.schema)], self._bases[node] = node, bases
+        if not IDENTIFIERS.isdisjoint(node.schema):
+            bases = self._name(node, bases)
+        for child in node.children:
+            self._index(child, bases)
+
+    def _name(self, node: Node, bases: tuple[str, ...]) -> tuple[str, ...]:
+        """Record a node's names, and give the bases of what is inside it.
+
+        Where drafts differ on a base, there is one for each reading.
+        """
+        schema, own = node.schema, bases
         identifier = schema.get("$id", None if self._is_new else schema.get("id"))
         if isinstance(identifier, str):
             address, _, anchor = identifier.partition("#")
@@ -111,8 +128,7 @@ class _Resolver:
         if schema.get("$recursiveAnchor") is True:
             self._dynamic[""].append(node)
         self._bases[node] = own
-        for child in node.children:
-            self._index(child, bases)
+        return bases
 
     def resolve(self, node: Node, field: str) -> list[Reference]:
         text = node.schema[field]
@@ -154,9 +170,12 @@ class _Resolver:
         return schema.get("$dynamicAnchor") == anchor if anchor else "$recursiveAnchor" in schema
 
     def _look_up(self, node: Node, holder: dict[str, Any], field: str) -> list[Reference]:
+        key = self._bases.get(node, self._root_bases), holder[field]
+        if known := self._found.get(key):
+            return [Reference(node, holder, field, *each[3:]) for each in known]
         address, _, fragment = holder[field].partition("#")
         found: dict[Node | None, Reference] = {}
-        for base in self._bases[node]:
+        for base in key[0]:
             uri = _join(base, address)
             resource = self._resources.get(uri)
             if resource is None:
@@ -169,7 +188,8 @@ class _Resolver:
                 reference = reference._replace(target=anchored)
             if reference.target:
                 found.setdefault(reference.target, reference)
-        return list(found.values())
+        self._found[key] = list(found.values())
+        return self._found[key]
 
     def _follow(self, reference: Reference, owner: Node) -> Reference:
         value: Any = owner.schema
@@ -177,7 +197,8 @@ class _Resolver:
         containers = []
         keyword = None  # the first step below `owner`, the last node on the way
         for token in map(unescaped, tokens(reference.holder[reference.field])[1]):
-            step = self._step(value, token, is_schema=keyword is None)
+            is_key = type(value) is dict and token in value
+            step = token if is_key else self._step(value, token, is_schema=keyword is None)
             if step is None:
                 return reference._replace(target=None)
             containers.append(value)
@@ -187,15 +208,14 @@ class _Resolver:
             if type(value) is dict and id(value) in self._nodes:
                 owner, keyword = self._nodes[id(value)], None
                 trail = owner.trail
-        reference = reference._replace(containers=tuple(containers))
         if keyword is None:
-            return reference._replace(target=owner)
+            return Reference(*reference[:3], owner, tuple(containers))
         if not isinstance(value, dict | bool):
             return reference._replace(target=None)
         target = self._walk.visit(value, trail, owner.depth + 1)
-        self._index(target, self._bases[owner])
+        self._index(target, self._bases.get(owner, self._root_bases))
         is_inside = type(value) is dict and (keyword in VALUES or keyword in SUBSCHEMAS)
-        return reference._replace(target=target, inside=owner if is_inside else None)
+        return Reference(*reference[:3], target, tuple(containers), owner if is_inside else None)
 
     def _step(self, value: Any, token: str, *, is_schema: bool) -> str | int | None:
         if isinstance(value, list):
@@ -203,8 +223,6 @@ class _Resolver:
             return int(token) if is_index and int(token) < len(value) else None
         if not isinstance(value, dict):
             return None
-        if token in value:
-            return token
         if self._typed and is_schema:  # the SDK respells keywords, but not the pointers to them
             return next((key for key in value if standard(key) == standard(token)), None)
         return None

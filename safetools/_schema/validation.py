@@ -18,6 +18,10 @@ from safetools._schema.patterns import Matcher
 MOST_FAULTS = 10
 
 
+class OutOfTime(Exception):
+    """Which of `patternProperties` describe a key could not be told within the allowance."""
+
+
 class _Prepared:
     """One node's keywords, sorted for validating."""
 
@@ -99,13 +103,9 @@ class Validation:
         """A pattern that cannot be compiled is passed over. One whose search does not end fails."""
         if pattern is None:
             return True
-        verdict = self._matches(pattern, text)
-        return pattern not in self._matcher.timed_out if verdict is None else verdict
-
-    def _matches(self, pattern: str, text: Any) -> bool | None:
-        verdict = self._matcher.search(pattern, str(text))
+        verdict = self._matcher.search(pattern, text)
         self.is_undecided = self.is_undecided or verdict is None
-        return verdict
+        return pattern not in self._matcher.timed_out if verdict is None else verdict
 
     # Members and items
 
@@ -139,7 +139,11 @@ class Validation:
     def _describing(self, node: Node, key: str) -> Sequence[Node]:
         children = [node.properties[key]] if key in node.properties else []
         if node.patterns:
-            children += (each for text, each in node.patterns.items() if self._matches(text, key))
+            for pattern, child in node.patterns.items():
+                if self._matcher.search_key(pattern, str(key)):
+                    children.append(child)
+                elif pattern in self._matcher.timed_out:
+                    raise OutOfTime
         return children or ([node.other_members] if node.other_members else ())
 
     def _add_of_array(self, found: list[Fault], schema: _Prepared, value: list[Any]) -> None:

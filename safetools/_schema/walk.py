@@ -1,15 +1,17 @@
 """The one walk: from a schema to a node for every subschema written in it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from safetools._schema.keywords import IDENTIFIERS, REFERENCES, SUBSCHEMAS, Applies, Holds, Keyword
-from safetools._schema.node import Node, Problem, Step, Trail
+from safetools._schema.keywords import IDENTIFIERS, REFERENCES, SUBSCHEMAS, VALUES, Holds
+from safetools._schema.node import Node, Problem, Trail
 from safetools._schema.snapshot import MAX_DEPTH, TOO_DEEP, LimitError
 
 _LINKING = REFERENCES | IDENTIFIERS | {"discriminator"}
 # Most nodes have only these, and need no closer look.
-_LEAF = frozenset({"type", "description", "format", "enum", "default", "example", "nullable"})
+_LEAF = frozenset({"type", "description", "title", "format", "pattern", "nullable", *VALUES})
+_MAP = Holds.MAP
+_LISTS, _SINGLES = (Holds.LIST, Holds.ONE_OR_LIST), (Holds.ONE, Holds.ONE_OR_LIST)
 _PLAIN = frozenset({"type", "format", "description", "title", "nullable"})
 
 _JSON_NAMES = {
@@ -28,17 +30,15 @@ def kind_of(value: object) -> str:
 
 
 class Walk:
-    """Collects nodes, and the faults that would hide a name from it."""
+    """Collects the nodes of one schema, and what later steps would otherwise search them for."""
 
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self.objects: list[Node] = []  # the nodes that declare properties
         self.linking: list[Node] = []  # the nodes that refer, or have a name to be referred to by
-        self.unreadable: list[Problem] = []
+        self.unreadable: list[Problem] = []  # the faults that hide names
         self.other_mappings: list[tuple[Node, str]] = []  # under keys that take no subschema
-        self.keywords: set[str] = (
-            set()
-        )  # those with subschemas that occur, as JSON Schema spells them
+        self.keywords: set[str] = set()  # those with subschemas that occur
         self.parents: dict[Node, Node] = {}  # of each node that describes a part of the value
         # A reference can lead to a schema around ones that were visited before.
         self.visited: Mapping[int, Node] = {}
@@ -52,15 +52,16 @@ class Walk:
             return self.visited[id(schema)]
         node = Node(schema, trail, depth)
         self.nodes.append(node)
-        if not depth or not _LEAF.issuperset(schema):
-            if not _LINKING.isdisjoint(schema):
-                self.linking.append(node)
-            for spelling, value in schema.items():
-                if spelling in SUBSCHEMAS:
-                    if value is not None:
-                        self._descend(node, spelling, value)
-                elif type(value) is dict:
-                    self.other_mappings.append((node, spelling))
+        if depth and _LEAF.issuperset(schema):
+            return node
+        if not _LINKING.isdisjoint(schema):
+            self.linking.append(node)
+        for spelling, value in schema.items():
+            if spelling in SUBSCHEMAS:
+                if value is not None:
+                    self._descend(node, spelling, value)
+            elif type(value) is dict:
+                self.other_mappings.append((node, spelling))
         return node
 
     def _visit_other(self, schema: Any, trail: Trail, depth: int) -> Node:
@@ -74,68 +75,42 @@ class Walk:
         return node
 
     def _descend(self, node: Node, spelling: str, value: Any) -> None:
-        keyword = SUBSCHEMAS[spelling]
-        self.keywords.add(keyword.name)
-        holds = keyword.holds
-        entries: Iterable[tuple[Step | None, Any]]
-        if holds is Holds.MAP and type(value) is dict:
-            entries = value.items()
-            if not {str}.issuperset(map(type, value)):
-                entries = self._with_text_keys(node, spelling, value)
-            if keyword.name == "dependencies":  # its lists hold names, not schemas
-                entries = [entry for entry in entries if not isinstance(entry[1], list)]
-        elif holds in (Holds.LIST, Holds.ONE_OR_LIST) and type(value) is list:
-            entries = enumerate(value)
-        elif holds in (Holds.ONE, Holds.ONE_OR_LIST) and isinstance(value, dict | bool):
-            entries = [(None, value)]
+        name, holds, link = SUBSCHEMAS[spelling]
+        visit, trail, depth, kind = self.visit, node.trail, node.depth + 1, type(value)
+        linked: Any
+        if holds is _MAP and kind is dict:
+            linked = {}
+            for key, schema in value.items():
+                if not isinstance(key, str):
+                    message = f"has the key {key!r} in `{spelling}`, which is not text"
+                    self._refuse(node, spelling, message, "put the name in quotes")
+                elif name != "dependencies" or type(schema) is not list:  # its lists hold names
+                    linked[key] = visit(schema, (trail, spelling, key), depth)
+            children = [*linked.values()]
+        elif kind is list and holds in _LISTS:
+            linked = children = [visit(s, (trail, spelling, i), depth) for i, s in enumerate(value)]
+            name, _, link = SUBSCHEMAS["prefixItems" if name == "items" else name]
+        elif (kind is dict or kind is bool) and holds in _SINGLES:
+            children = [linked := visit(value, (trail, spelling, None), depth)]
+            if name == "additionalItems" and not isinstance(node.schema.get("items"), list):
+                link = ""  # it means nothing there
         else:
             message = f"has {kind_of(value)} as `{spelling}`, so the names in it cannot be checked"
-            hint = f"`{spelling}` takes {holds.value}"
-            self.unreadable.append(Problem(node, message, hint, (spelling,)))
+            self._refuse(node, spelling, message, f"`{spelling}` takes {holds.value}")
             return
-        visit, trail, depth = self.visit, node.trail, node.depth + 1
-        children = {}
-        for key, subschema in entries:
-            children[key] = visit(subschema, (trail, spelling, key), depth)
-        node.children = [*node.children, *children.values()]
-        if children and keyword.applies is not Applies.ELSEWHERE:
-            self._connect(node, keyword, children)
+        self.keywords.add(name)
+        node.children = [*node.children, *children] if node.children else children
+        if not (children and link):
+            return
+        for child in children:
+            self.parents[child] = node
+        if link == "properties":
+            self.objects.append(node)
+        elif link in ("in_place", "other_items"):  # several keywords add to these
+            linked = [*getattr(node, link), *children]
+        elif link in ("other_members", "unevaluated_members"):
+            node.has_plain_others = _PLAIN.issuperset((node.other_members or linked).schema)
+        setattr(node, link, linked)
 
-    def _with_text_keys(
-        self, node: Node, spelling: str, value: dict[Any, Any]
-    ) -> list[tuple[Step | None, Any]]:
-        for key in value:
-            if not isinstance(key, str):
-                message = f"has the key {key!r} in `{spelling}`, which is not text"
-                hint = "put the name in quotes"
-                self.unreadable.append(Problem(node, message, hint, (spelling,)))
-        return [entry for entry in value.items() if isinstance(entry[0], str)]
-
-    def _connect(self, node: Node, keyword: Keyword, children: dict[Any, Node]) -> None:
-        if keyword.name == "additionalItems" and not isinstance(node.schema.get("items"), list):
-            return  # it means nothing there
-        self.parents.update(dict.fromkeys(children.values(), node))
-        match keyword.applies:
-            case Applies.NAMED_MEMBER:
-                node.properties = children
-                self.objects.append(node)
-            case Applies.ITEMS if None in children:
-                node.other_items = [*node.other_items, children[None]]
-            case Applies.ITEMS:
-                node.prefix = list(children.values())
-            case Applies.IN_PLACE:
-                node.in_place = [*node.in_place, *children.values()]
-            case Applies.MATCHING_MEMBERS:
-                node.patterns = children
-            case Applies.OTHER_MEMBERS:
-                node.other_members = children[None]
-                node.has_plain_others = _PLAIN.issuperset(children[None].schema)
-            case Applies.UNEVALUATED_MEMBERS:
-                node.unevaluated_members = children[None]
-                node.has_plain_others = _PLAIN.issuperset(
-                    (node.other_members or children[None]).schema
-                )
-            case Applies.UNEVALUATED_ITEMS:
-                node.unevaluated_items = children[None]
-            case Applies.ANY_ITEM:
-                node.any_item = children[None]
+    def _refuse(self, node: Node, spelling: str, message: str, hint: str) -> None:
+        self.unreadable.append(Problem(node, message, hint, (spelling,)))

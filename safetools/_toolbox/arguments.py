@@ -12,7 +12,7 @@ from safetools._schema.graph import Graph
 from safetools._schema.node import Step
 from safetools._schema.outline import Outlines
 from safetools._schema.patterns import Matcher
-from safetools._schema.validation import MOST_FAULTS, Validator
+from safetools._schema.validation import MOST_FAULTS, OutOfTime, Validator
 from safetools._toolbox.slips import mend
 
 _LONGEST_FAULT = 400
@@ -64,6 +64,9 @@ class Parameters:
                 faults = self._validator.faults(wire, matcher)
         except TranslationError:
             problem = "the arguments are nested too deeply, or hold a key twice"
+            raise WrongArguments([Mistake((), problem)]) from None
+        except OutOfTime:
+            problem = "the keys are too many or too long to be checked against their patterns"
             raise WrongArguments([Mistake((), problem)]) from None
         except RecursionError:
             problem = "the arguments are nested too deeply to be checked"
