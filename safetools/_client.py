@@ -1,11 +1,12 @@
 """`GuardedClient`, which wires the other packages together."""
 
-from typing import Unpack
+from typing import TypedDict, Unpack
 
 import google.auth.credentials
 from google.genai import types
 from google.genai.client import Client, DebugConfig
 
+from safetools._declarations.shapes import AnyTools
 from safetools._guard.guard import OnMalformed
 from safetools._policy import OPTIONS, Options, Policy
 from safetools._sdk.base import WiredClient
@@ -14,8 +15,8 @@ from safetools._settings import Settings
 from safetools._toolbox.toolbox import Toolbox
 
 
-class ClientOptions(Options, total=False):
-    """The policy's keywords and those of `genai.Client`."""
+class ConnectionOptions(TypedDict, total=False):
+    """The keywords of `genai.Client`."""
 
     api_key: str | None
     vertexai: bool | None
@@ -25,6 +26,20 @@ class ClientOptions(Options, total=False):
     location: str | None
     debug_config: DebugConfig | None
     http_options: types.HttpOptions | types.HttpOptionsDict | None
+
+
+class ClientOptions(Options, ConnectionOptions, total=False):
+    """The policy's keywords and those of `genai.Client`."""
+
+
+class GuardedOptions(ClientOptions, total=False):
+    """Every keyword of `GuardedClient`."""
+
+    tools: AnyTools | None
+    toolbox: Toolbox | None
+    policy: Policy | None
+    on_malformed: OnMalformed
+    retry_malformed: int
 
 
 class GuardedClient(WiredClient):
@@ -50,7 +65,7 @@ class GuardedClient(WiredClient):
         self,
         client: Client | None = None,
         *,
-        tools: object = None,
+        tools: AnyTools | None = None,
         toolbox: Toolbox | None = None,
         policy: Policy | None = None,
         on_malformed: OnMalformed = "log",

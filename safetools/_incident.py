@@ -29,7 +29,7 @@ def write_incident(path: str | os.PathLike[str], incident: dict[str, Any]) -> No
 
 
 def read_incident(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """Raises `ValueError`, with the cause and the place, unless this is a whole incident."""
+    """A saved incident. Raises `ValueError`, with the cause and the place, unless it is whole."""
     name = printable(os.fspath(path))
     try:
         incident = json.loads(Path(path).read_bytes())

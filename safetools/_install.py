@@ -5,6 +5,7 @@ from typing import Any, Self, Unpack
 
 from google.genai.client import AsyncClient, Client
 
+from safetools._declarations.shapes import AnyTools
 from safetools._errors import AlreadyInstalledError
 from safetools._guard.guard import Guard, OnMalformed
 from safetools._locks import fork_safe_lock
@@ -69,7 +70,7 @@ class Installation:
 
 def install(
     *,
-    tools: object = None,
+    tools: AnyTools | None = None,
     toolbox: Toolbox | None = None,
     policy: Policy | None = None,
     on_malformed: OnMalformed = "log",

@@ -24,7 +24,7 @@ def log(level: Literal["info", "warning"], event: str, **fields: object) -> None
 
 
 def _as_text(value: Any) -> Any:
-    """Names in a field are a user's or a model's, and must not act on a terminal."""
+    """A field with its names escaped, so that none can act on a terminal."""
     if isinstance(value, dict):
         return {_as_text(key): _as_text(member) for key, member in value.items()}
     if isinstance(value, list):

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
+from safetools._declarations.shapes import AnyTools
 from safetools._guard.guard import Guard, OnMalformed
 from safetools._policy import OPTIONS, Policy, resolve
 from safetools._toolbox.toolbox import Toolbox
@@ -14,7 +15,7 @@ class Settings:
 
     def __init__(
         self,
-        tools: object,
+        tools: AnyTools | None,
         toolbox: Toolbox | None,
         policy: Policy | None,
         options: Mapping[str, Any],

@@ -1,7 +1,9 @@
 """Published schemas, and the JSON Schema test suite."""
 
+import hashlib
 import json
 import re
+from pathlib import Path
 
 import pytest
 from jsonschema import Draft202012Validator
@@ -40,6 +42,25 @@ def test_every_published_declaration_makes_the_round_trip(shared, case):
     assert len(declarations) == 1936
     # It has a pattern that lists `requestBodies` and others by name.
     assert refused == ({"openapi-3.1": {"unsafe-rename"}} if case == "snake" else {})
+
+
+@pytest.mark.parametrize(
+    ("case", "digest"),
+    [(None, "de6c2a82e68c193a"), ("snake", "b531c9e29d6b3c3d"), ("camel", "711e1c38c207de5f")],
+)
+def test_every_wire_form_is_that_of_format_version_1(shared, case, digest):
+    """The digests are of what release 0.1.0 gives."""
+
+    def wire_form(declaration):
+        try:
+            planned = plan(declaration, auto_rename=True, case=case)
+        except SchemaError:
+            return None
+        return [planned.name, planned.schema]
+
+    files = sorted(map(str, (shared / "corpus/tools").glob("*.json")))
+    forms = [wire_form(each) for file in files for each in json.loads(Path(file).read_bytes())]
+    assert hashlib.sha256(json.dumps(forms).encode()).hexdigest()[:16] == digest
 
 
 @pytest.mark.parametrize("pattern", ["{}_r", "r{1}"])

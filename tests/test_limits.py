@@ -1,10 +1,12 @@
 """These would hang or overflow if they failed. The times are in `benchmarks/`."""
 
 import pytest
+from google.genai import types
 
 from safetools import SchemaError, Toolbox, TranslationError, lint
+from safetools._schema import patterns
 
-from support import STRING, auto, obj, refusal, rules, tool
+from support import STRING, answer, ask, auto, obj, refusal, rules, tool
 
 
 def nested(levels, wrap, leaf):
@@ -100,3 +102,39 @@ def test_fifty_thousand_names_that_want_one_alias():
 def test_many_endless_patterns_share_one_allowance():
     patterns = {f"^(a|aa)+{n}$|^(a|aa)+$": {} for n in range(2000)}
     assert set(rules(refusal(obj("a" * 60 + "!", patternProperties=patterns)))) == {"unsafe-rename"}
+
+
+def test_more_searches_of_keys_than_the_limit_are_refused():
+    many = {f"^x{n}": {} for n in range(600)}
+    keys = [f"a-{n}" for n in range(600)]
+    (finding,) = refusal(obj(*keys, patternProperties=many)).findings
+    assert (finding.rule, "100,000" in finding.message) == ("unsafe-rename", True)
+    assert "too many" in answer(tool(obj(patternProperties=many)), dict.fromkeys(keys, 1))["error"]
+
+
+def test_a_request_has_one_allowance_for_patterns_however_long_its_history(gemini, monkeypatch):
+    searches, timed = [], patterns.Matcher._timed
+
+    def counting(matcher, slow, work, text, **options):
+        searches.append(text)
+        return timed(matcher, slow, work, text, **options)
+
+    monkeypatch.setattr(patterns.Matcher, "_timed", counting)
+    keys = ["a" * 60 + f"!{n}" for n in range(12)]
+    parts = [types.Part.from_function_call(name="t", args={key: {"in": "x"}}) for key in keys]
+    declaration = tool(obj(patternProperties={"^(a|aa)+$": obj("in")}))
+    gemini.script("Done.")
+    ask(gemini.guarded(auto_rename=True), declaration, contents=[types.ModelContent(parts)])
+    assert [text for text in searches if text in keys] == keys[:1]
+
+
+def test_validation_is_not_exponential_or_quadratic():
+    def closed(inner):
+        return {"allOf": [inner], "unevaluatedProperties": False}
+
+    schema = nested(45, closed, obj("a")) | {"type": "object"}
+    assert "output" in answer(tool(schema), {"a": "x"})
+    assert "error" in answer(tool(schema), {"b": "x"})
+    unique = obj({"a": {"uniqueItems": True, "items": {"enum": [{"b": n} for n in range(50_000)]}}})
+    assert "output" in answer(tool(unique), {"a": [{"b": n} for n in range(50_000)]})
+    assert "error" in answer(tool(unique), {"a": [{"c": n} for n in range(50_000)]})

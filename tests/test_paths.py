@@ -1,4 +1,4 @@
-"""Every path by which a client can send a declaration is translated or refused."""
+"""Every path by which a client can send a declaration is translated, or at least checked."""
 
 import inspect
 import json
@@ -31,7 +31,7 @@ STEPS = [
 ]
 POLICY = {"rename": {"from": "from_"}, "rename_tools": {"send": "post"}}
 
-TRANSLATED, REFUSED = {}, {}
+TRANSLATED, CHECKED_ONLY = {}, {}
 
 
 @pytest.fixture
@@ -204,24 +204,24 @@ async def interaction_then_websocket(api):
     return [(call.name, call.arguments)]
 
 
-@path(REFUSED, "`auth_tokens`", vertex=[False])
+@path(CHECKED_ONLY, "`auth_tokens`", vertex=[False])
 async def auth_token(api, declaration):
     constraints = {"model": "m", "config": config(declaration)}
     await done(api.auth_tokens.create(config={"live_connect_constraints": constraints}))
 
 
-@path(REFUSED, "`agents`", vertex=[False])
+@path(CHECKED_ONLY, "`agents`", vertex=[False])
 async def agent(api, declaration):
     await done(api.agents.create(id="a", tools=[{"type": "function", **declaration}]))
 
 
-@path(REFUSED, "`triggers`", vertex=[False])
+@path(CHECKED_ONLY, "`triggers`", vertex=[False])
 async def trigger(api, declaration):
     request = {"agent": "a", "input": "go", "tools": [{"type": "function", **declaration}]}
     await done(api.triggers.create(interaction=request, schedule="0 * * * *", time_zone="UTC"))
 
 
-@path(REFUSED, "`tunings`", vertex=[True])
+@path(CHECKED_ONLY, "`tunings`", vertex=[True])
 async def tuning(api, declaration):
     example = {"contents": [{"parts": [{"text": "go"}]}], **config(declaration)}
     await done(
@@ -232,7 +232,7 @@ async def tuning(api, declaration):
 
 
 @path(
-    REFUSED,
+    CHECKED_ONLY,
     "Tools sent on `interactions.connect`",
     vertex=[False],
     modes=["async"],
@@ -245,7 +245,7 @@ async def interaction_websocket(api, declaration):
         )
 
 
-@path(REFUSED, "Any other route or field")
+@path(CHECKED_ONLY, "Any other route or field")
 async def unknown_route(api, declaration):
     send = (
         api._api_client.request if isinstance(api, genai.Client) else api._api_client.async_request
@@ -254,13 +254,13 @@ async def unknown_route(api, declaration):
         await done(send("post", "novelties", {"spec": {"turns": [config(declaration)]}}))
 
 
-@path(REFUSED, "Any other route or field")
+@path(CHECKED_ONLY, "Any other route or field")
 async def unknown_field(api, declaration):
     options = {"extra_body": {"draftRequest": config(declaration)}}
     await done(api.models.count_tokens(model="m", contents="go", config={"http_options": options}))
 
 
-@path(REFUSED, "Any other route or field", vertex=[False], new_sdk_only=True)
+@path(CHECKED_ONLY, "Any other route or field", vertex=[False], new_sdk_only=True)
 async def client_side_tool_search(api, declaration):
     await done(
         api.interactions.create(
@@ -305,7 +305,7 @@ async def test_without_a_rename_nothing_is_sent(gemini, function, vertex, mode):
     assert len(gemini.requests) == (function is live_context_update)  # its set-up has no tools
 
 
-@cases(REFUSED)
+@cases(CHECKED_ONLY)
 @sync
 async def test_where_calls_go_to_someone_else_a_rename_is_refused(gemini, function, vertex, mode):
     for policy, words in (({}, "keyword"), (POLICY, r"safetools\.plan")):
@@ -314,7 +314,7 @@ async def test_where_calls_go_to_someone_else_a_rename_is_refused(gemini, functi
     assert "mail" not in sent(gemini)
 
 
-@cases(REFUSED)
+@cases(CHECKED_ONLY)
 @sync
 async def test_clean_tools_go_there_as_they_are(gemini, function, vertex, mode):
     await run(gemini, vertex, mode, function, {"name": "t", "parameters": obj("mail")}, **POLICY)
@@ -323,13 +323,17 @@ async def test_clean_tools_go_there_as_they_are(gemini, function, vertex, mode):
 
 def test_the_docs_list_the_same_paths():
     rows = re.findall(
-        r"^\| (.+?) \| (translated|refused) \|", (ROOT / "docs/client.md").read_text("utf-8"), re.M
+        r"^\| (.+?) \| (translated|checked only) \|",
+        (ROOT / "docs/client.md").read_text("utf-8"),
+        re.M,
     )
-    assert dict(rows) == dict.fromkeys(TRANSLATED, "translated") | dict.fromkeys(REFUSED, "refused")
+    assert dict(rows) == dict.fromkeys(TRANSLATED, "translated") | dict.fromkeys(
+        CHECKED_ONLY, "checked only"
+    )
 
 
 WITH_TOOLS = {"models", "chats", "caches", "batches", "live", "interactions"}
-WITH_REFUSED_TOOLS = {"auth_tokens", "agents", "triggers", "tunings"}
+WITH_CHECKED_ONLY_TOOLS = {"auth_tokens", "agents", "triggers", "tunings"}
 WITHOUT_TOOLS = {
     *("files", "file_search_stores", "operations", "webhooks", "environments", "credentials"),
     *("voices", "decisions", "aio", "vertexai", "is_default_api_version"),
@@ -341,7 +345,9 @@ def test_every_resource_of_the_sdk_is_classified(client):
     resources = {
         name for name, member in inspect.getmembers(client) if isinstance(member, property)
     }
-    unclassified = resources - WITH_TOOLS - WITH_REFUSED_TOOLS - WITHOUT_TOOLS - {"_nextgen_client"}
+    unclassified = (
+        resources - WITH_TOOLS - WITH_CHECKED_ONLY_TOOLS - WITHOUT_TOOLS - {"_nextgen_client"}
+    )
     assert not unclassified, "find out whether these can carry declarations, and add them above"
 
 

@@ -1,6 +1,7 @@
 """These names and signatures are a promise. Add to them; change or remove nothing."""
 
 import dataclasses
+import importlib.metadata
 import inspect
 
 import click
@@ -126,3 +127,7 @@ def test_every_error_is_exported():
     for error in pending:
         pending += error.__subclasses__()
     assert {error.__name__ for error in pending} <= set(safetools.__all__)
+
+
+def test_the_version_is_that_of_the_distribution():
+    assert safetools.__version__ == importlib.metadata.version("safetools")

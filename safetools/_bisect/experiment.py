@@ -12,6 +12,7 @@ from safetools._bisect.diagnosis import Diagnosis, Trial
 from safetools._bisect.renames import with_renames
 from safetools._bisect.requests import FailingRequest, GivenRequest, IncidentRequest
 from safetools._bisect.search import Search
+from safetools._declarations.shapes import AnyTools
 from safetools._errors import MalformedCallError
 from safetools._frozen import FrozenMap
 from safetools._guard.guard import Guard
@@ -26,7 +27,7 @@ def bisect(
     *,
     model: str | None = None,
     contents: types.ContentListUnion | types.ContentListUnionDict | None = None,
-    tools: object = None,
+    tools: AnyTools | None = None,
     config: types.GenerateContentConfigOrDict | None = None,
     incident: MalformedCallError | str | os.PathLike[str] | None = None,
     confirm: int = 5,

@@ -42,7 +42,7 @@ class FailingRequest(Protocol):
 
 
 def _controlled(config: types.GenerateContentConfig) -> types.GenerateContentConfig:
-    """No tool is run, and no request is sent that the search does not count."""
+    """`config`, changed so that no tool is run and no uncounted request is sent."""
     changes: dict[str, Any] = {
         "automatic_function_calling": types.AutomaticFunctionCallingConfig(disable=True)
     }

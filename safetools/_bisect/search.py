@@ -32,12 +32,14 @@ _NO_RENAME = FrozenMap()
 
 
 class _Stop(Exception):
+    """Ends a search that has no tool to name."""
+
     def __init__(self, outcome: Outcome, remark: str) -> None:
         self.outcome, self.remark = outcome, remark
 
 
 class _OutOfCalls(Exception):
-    pass
+    """Ends a search that has used up `max_calls`."""
 
 
 class _NotSteady(Exception):

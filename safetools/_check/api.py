@@ -4,7 +4,7 @@ from typing import Unpack
 
 from safetools._check.sets import RenamesInUse, check_set, too_many
 from safetools._check.tool import check, not_ignored
-from safetools._declarations.shapes import read_tools
+from safetools._declarations.shapes import AnyTools, read_tools
 from safetools._errors import raise_errors
 from safetools._findings import Finding
 from safetools._policy import Options, Policy, resolve
@@ -12,7 +12,7 @@ from safetools._rename.plan import Plan
 
 
 def lint(
-    tools: object, *, policy: Policy | None = None, **options: Unpack[Options]
+    tools: AnyTools, *, policy: Policy | None = None, **options: Unpack[Options]
 ) -> list[Finding]:
     """Every finding on `tools` as they would be sent. Needs no client, key or network."""
     policy = resolve(policy, options)
@@ -23,13 +23,15 @@ def lint(
 
 
 def assert_clean(
-    tools: object, *, policy: Policy | None = None, **options: Unpack[Options]
+    tools: AnyTools, *, policy: Policy | None = None, **options: Unpack[Options]
 ) -> None:
     """Raise `SchemaError`, or `SchemaNameError` for a name, if `lint` finds an error."""
     raise_errors(lint(tools, policy=policy, **options))
 
 
-def plan(declaration: object, *, policy: Policy | None = None, **options: Unpack[Options]) -> Plan:
+def plan(
+    declaration: AnyTools, *, policy: Policy | None = None, **options: Unpack[Options]
+) -> Plan:
     """The wire form of one tool, and its translation both ways, for use with any client."""
     policy = resolve(policy, options)
     tools = read_tools(declaration)

@@ -24,7 +24,10 @@ _NO_RENAME = (
 
 
 class RequestsCheck:
-    """Each request is a set of its own. Equal findings are kept once, with a count."""
+    """The findings on one file's requests, each of which is a set of its own.
+
+    Equal findings are given once, with a count.
+    """
 
     def __init__(self, policy: Policy, renames: RenamesInUse) -> None:
         self.requests = 0

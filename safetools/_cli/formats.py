@@ -25,7 +25,7 @@ class Totals:
 
 
 def text(findings: Sequence[Finding]) -> str:
-    """With colour codes, which `click.echo` drops unless it writes to a terminal."""
+    """The report for people. `click.echo` drops its colours unless it writes to a terminal."""
     lines = []
     for finding in for_reading(findings):
         where = printable(f"{place(finding) or '<tools>'}:")
@@ -56,7 +56,7 @@ def summary(findings: Sequence[Finding], totals: Totals) -> str:
 
 
 def json_text(value: object) -> str:
-    """A CI runner obeys `##[` even inside a JSON string, so that is written with an escape."""
+    """Indented JSON, with `##` escaped: a CI runner obeys `##[` even inside a string."""
     return json.dumps(value, indent=2, default=str).replace("##", "#\\u0023")
 
 

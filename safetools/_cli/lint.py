@@ -91,7 +91,7 @@ class _Run:
             self._could_not_read(no_tools(name))
 
     def finish(self) -> None:
-        """An entry of a map need only be used by one of the targets."""
+        """Report the entries of a rename map that none of the targets has used."""
         for policy, (renames, target) in self._renames.items() if self.totals.is_complete else ():
             for finding in renames.unused():
                 file, line = self._policies.place_of(policy, finding.name) or (target, None)

@@ -16,6 +16,8 @@ COULD_NOT_CHECK = 2
 
 
 class CouldNotCheck(click.ClickException):
+    """A failure of the command itself, as opposed to a finding."""
+
     exit_code = COULD_NOT_CHECK
 
 

@@ -30,7 +30,7 @@ def sarif_log(findings: Sequence[Finding]) -> dict[str, Any]:
 
 
 def _message(text: str) -> dict[str, str]:
-    """In SARIF, `{0}` is a placeholder and `[text](target)` a link."""
+    """A message whose text stays text. In SARIF, `{0}` is a placeholder and `[a](b)` a link."""
     return {"text": text.replace("{", "{{").replace("}", "}}").replace("](", "\\](")}
 
 

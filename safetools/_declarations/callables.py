@@ -22,7 +22,7 @@ def declared(function: Callable[..., Any]) -> Mapping[str, Any]:
 
 
 def _without_result(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The SDK raises on return types that it has no schema for, and only parameters matter here."""
+    """A stand-in for `function` with no return type, on some of which the SDK raises."""
 
     @functools.wraps(function)
     def stand_in() -> None: ...

@@ -84,7 +84,7 @@ def files_in(folder: Path) -> list[Path]:
 
 
 def read_file(path: Path, *, is_named: bool = True, may_be_blank: bool = False) -> ToolSet:
-    """A file that the user has named must be one of tools or requests. Any other is passed over."""
+    """One file's tools. Unless the user has named it, a file about something else is passed over."""
     name = str(path)
 
     def open_() -> IO[bytes]:
@@ -162,7 +162,10 @@ def _is_other_data(path: Path) -> bool:
 
 
 def _function_key_in_other_file(path: Path) -> str | None:
-    """Only a file that looks like data is searched: source code and prose mention such keys too."""
+    """A key that shows functions, in a file of an unknown extension.
+
+    Only a file that looks like data is searched, since source code and prose have such keys too.
+    """
     with contextlib.suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:

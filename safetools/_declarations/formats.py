@@ -14,7 +14,7 @@ Format = Callable[[IO[bytes]], Iterable[Document]]
 
 
 def _imported(module: str) -> Any:
-    """Parsers are slow to import, and most users need one."""
+    """A parser's module, imported on first use because each takes a while."""
     with IMPORT_LOCK:
         return importlib.import_module(module)
 
@@ -56,7 +56,7 @@ def _dates_as_text(value: Any) -> Any:
 
 
 def read_any(stream: IO[bytes]) -> list[Document]:
-    """For standard input, which has no extension. If no format fits, the fault is JSON's."""
+    """Read standard input, which has no extension. If no format fits, the fault is JSON's."""
     raw = whole(stream)
     try:
         return read_json(io.BytesIO(raw))

@@ -26,6 +26,8 @@ def read_json5(stream: IO[bytes]) -> list[Document]:
 
 
 class _Json5Text(JsonText):
+    """The text of one JSON5 value."""
+
     _FILLER = re.compile(rf"(?:[\s\ufeff,:]|{_COMMENT})*+", re.DOTALL)
 
     def documents(self) -> list[Document]:
@@ -64,7 +66,7 @@ class _Json5Text(JsonText):
 
 
 def _keys_in(content: Any) -> float:
-    """How many there are; or, if there is a number that JSON has not, a count that equals none."""
+    """The number of keys at all depths, or NaN if there is a number that JSON cannot hold."""
     count, pending = 0, [content]
     for value in pending:
         if type(value) is dict:

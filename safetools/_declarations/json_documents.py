@@ -37,7 +37,7 @@ def decoded(raw: bytes) -> str:
 
 
 def read_json_lines(stream: IO[bytes]) -> Iterator[Document]:
-    """Line by line, so that the file may be of any size."""
+    """Read a document a line, as they are asked for, so that the file may be of any size."""
     with io.TextIOWrapper(stream, "utf-8-sig") as text:
         try:
             for number, line in enumerate(iter(lambda: text.readline(MAX_BYTES + 1), ""), 1):

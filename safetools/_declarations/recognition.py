@@ -17,7 +17,7 @@ from safetools._schema.snapshot import MAX_NODES, members
 
 
 def holds_tools(document: object, *, is_expected: bool = False) -> bool:
-    """Many other files have a `name`, so that alone does not say so.
+    """Whether a document is meant as tools. A `name` is not enough, as many other files have one.
 
     Less evidence will do if the file `is_expected` to hold tools, because the user has named it.
     """
@@ -96,6 +96,6 @@ _KEY_IN_TEXT = re.compile(
 
 
 def function_key_in_text(raw: bytes) -> str | None:
-    """The same, for a file that cannot be parsed."""
+    """Such a key, in a file that cannot be parsed."""
     found = _KEY_IN_TEXT.search(raw)
     return (found[1] or found[2]).decode() if found else None

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, Protocol
 
 from safetools._declarations.callables import declared
 from safetools._declarations.declaration import Declaration, ToolSet, unreadable
@@ -24,6 +24,17 @@ from safetools._schema.node import Step
 from safetools._schema.snapshot import MAX_NODES, members
 from safetools._schema.walk import kind_of
 
+
+class _Model(Protocol):
+    """A pydantic model, such as `types.Tool` or an MCP tool. The lint does not import pydantic."""
+
+    def model_dump(self) -> Any: ...
+
+
+OneTool = Mapping[str, Any] | _Model | Callable[..., Any]
+# A list of mixed shapes is a `list[object]` to a type checker, so its items are not narrowed.
+AnyTools = OneTool | Iterable[object]
+
 _MAX_WRAPPING = 16
 _SHAPE_HINT = (
     "a tool is a mapping with `name` and `parameters`; a list of them may stand alone, or under "
@@ -32,13 +43,15 @@ _SHAPE_HINT = (
 
 
 def read_tools(tools: object, origin: Origin | None = None, into: ToolSet | None = None) -> ToolSet:
-    """Never raises for bad input: what cannot be read becomes a finding."""
+    """The declarations in tools of any shape. What cannot be read becomes a finding."""
     reader = _Reader(into or ToolSet())
     reader.read(tools, origin, 0)
     return reader.tools
 
 
 class _Reader:
+    """Unwraps lists and groups of tools into a `ToolSet`."""
+
     def __init__(self, tools: ToolSet) -> None:
         self.tools = tools
         self._budget = MAX_NODES

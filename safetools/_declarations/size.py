@@ -46,7 +46,7 @@ class Size:
 
 
 def _measure(value: Any, known: dict[int, tuple[int, int, Any]]) -> tuple[int, int, Any]:
-    """Its values and characters, and itself, which keeps its `id` from being used again."""
+    """Count the values and characters in `value`. It is returned too, to keep its `id` in use."""
     if id(value) not in known:
         values, characters = 1, 0
         items: Iterable[Any] = value if isinstance(value, (list, tuple, set)) else ()

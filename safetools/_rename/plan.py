@@ -24,7 +24,7 @@ class Plan:
     """
 
     name: str
-    schema: Any
+    schema: dict[str, Any] | Any  # `Any` spares callers a test for `None`
     original_name: str
     _translator: Translator = field(default=UNCHANGED, repr=False)
 

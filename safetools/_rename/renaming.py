@@ -80,7 +80,7 @@ def _wire_pointer(reference: Reference, keyed: Mapping[int, Mapping[str, str]]) 
 
 
 def choose_aliases(graph: Graph, policy: Policy) -> Renaming | None:
-    """`None` if no key changes."""
+    """The renaming that `policy` asks for in one schema, or `None` if no key changes."""
     if not (changes := _wanted_changes(graph, policy)):
         return None
     matcher, mentions = Matcher(), Mentions(graph)

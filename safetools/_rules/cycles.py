@@ -28,16 +28,16 @@ def _needs(node: Node) -> list[list[Node]]:
     schema = node.schema
     if schema.get("nullable") is True or len(node.types) > 1:
         return []
-    needed = node.unconditional()
+    required_nodes = node.unconditional()
     if isinstance(required := schema.get("required"), list):
-        needed += (
+        required_nodes += (
             node.properties[n] for n in required if isinstance(n, str) and n in node.properties
         )
     if isinstance(least := schema.get("minItems"), int) and least > 0:
-        needed += node.prefix[:least]
-        needed += node.other_items if least > len(node.prefix) else ()
+        required_nodes += node.prefix[:least]
+        required_nodes += node.other_items if least > len(node.prefix) else ()
     choices = (node.under("anyOf"), node.under("oneOf")) if node.in_place else ()
-    return [*([each] for each in needed), *filter(None, choices)]
+    return [*([each] for each in required_nodes), *filter(None, choices)]
 
 
 def _endless(needs: dict[Node, list[list[Node]]]) -> set[Node]:

@@ -48,7 +48,7 @@ def _has_type(value: Any, types: Sequence[str]) -> bool:
 
 
 def _is_multiple(value: float, factor: float) -> bool:
-    """In decimal, as JSON writes numbers: in binary, 19.99 is no multiple of 0.01."""
+    """Test `multipleOf` in decimal, as JSON writes numbers: in binary, 19.99 is none of 0.01."""
     return value - value == 0 and not Fraction(str(value)) % Fraction(str(factor))
 
 

@@ -31,7 +31,7 @@ class Keyword(NamedTuple):
 
 
 def _spellings(name: str) -> set[str]:
-    """The SDK writes keywords in snake case, and `$defs` and `$ref` without the dollar."""
+    """A keyword, and the SDK's form of it: in snake case, and without a dollar."""
     return {name, snake_case(name).removeprefix("$")}
 
 

@@ -69,6 +69,8 @@ def _join(base: str, address: str) -> str:
 
 
 class _Resolver:
+    """Finds the targets of the references in one schema."""
+
     def __init__(self, walk: Walk, root: Node, typed: bool) -> None:
         self._walk = walk
         self._typed = typed

@@ -100,7 +100,7 @@ class Validation:
         return self._faults[key]
 
     def _fits(self, pattern: str | None, text: str) -> bool:
-        """A pattern that cannot be compiled is passed over. One whose search does not end fails."""
+        """Whether a text passes `pattern`. If that cannot be compiled it does; if it hangs, not."""
         if pattern is None:
             return True
         verdict = self._matcher.search(pattern, text)

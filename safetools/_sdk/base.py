@@ -28,6 +28,8 @@ def _checking_http_exit(cls: Any) -> Any:
 
 @_checking_http_exit
 class _AsyncClient(sdk.AsyncClient):
+    """The `.aio` of a `WiredClient`."""
+
     def __del__(self) -> None:
         """As for `WiredClient`. google-genai 2.x closes the async pool here."""
 

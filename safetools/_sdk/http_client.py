@@ -19,7 +19,7 @@ _STALE_HEADERS = ("content-length", "content-encoding", "transfer-encoding")
 
 
 class _Guarded(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
-    """`owners` are kept alive: they close the wrapped client when they are collected."""
+    """A proxy of an HTTP client. `owners` are kept alive, since they close it when collected."""
 
     def __init__(self, wrapped: Any, guard: Guard, owners: object = None) -> None:
         super().__init__(wrapped)
@@ -52,6 +52,8 @@ class _Guarded(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
 
 
 class GuardedHttpClient(_Guarded):
+    """The sync HTTP client, with the guard on `send`."""
+
     def send(self, request: Any, **kwargs: Any) -> Any:
         exchange, request = self._begin(request)
         for _ in exchange.attempts():
@@ -67,6 +69,8 @@ class GuardedHttpClient(_Guarded):
 
 
 class GuardedAsyncHttpClient(_Guarded):
+    """The async HTTP client, with the guard on `send`."""
+
     async def send(self, request: Any, **kwargs: Any) -> Any:
         exchange, request = self._begin(request)
         for _ in exchange.attempts():
@@ -149,6 +153,8 @@ def _like(response: Any, **body: Any) -> Any:
 
 
 class _TranslatedStream:
+    """The body of a streamed response, with its events in original names."""
+
     def __init__(self, response: Any, events: EventStream) -> None:
         self._response = response
         self._events = events
@@ -173,7 +179,7 @@ class _TranslatedStream:
 
 @functools.cache
 def _stream_class(response_class: type) -> type:
-    """Each of the two libraries takes only streams of its own kind."""
+    """`_TranslatedStream` for httpx or httpx2, each of which takes only streams of its own kind."""
     packages = (each.__module__.partition(".")[0] for each in response_class.__mro__)
     library = sys.modules[next(name for name in packages if name in ("httpx", "httpx2"))]
     bases = (_TranslatedStream, library.SyncByteStream, library.AsyncByteStream)

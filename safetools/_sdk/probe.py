@@ -51,7 +51,7 @@ class _Nowhere:
 
 
 class _SeenByGuard(Exception):
-    pass
+    """Stops a probe once it has reached the guard."""
 
 
 class _SocketOptions(dict[str, Any]):

@@ -49,7 +49,10 @@ class Contents:
     def with_tools(
         self, added: Sequence[RegisteredTool], replaces: Callable[[Source], bool]
     ) -> "Contents":
-        """A handler stays with its name only if the new tool of that name is the old one again."""
+        """These contents with `added` in place of the tools whose source it `replaces`.
+
+        A handler stays with its name only if the new tool of that name is the old one again.
+        """
         handlers = dict(self.handlers)
         for name, tool in Contents(added).functions.items():
             if name in handlers:

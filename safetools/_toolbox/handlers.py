@@ -26,7 +26,7 @@ class Handler(NamedTuple):
 
 
 def dict_handler(function: Callable[[Arguments], Any]) -> Handler:
-    """Raises `TypeError` unless `function` can be called with one dict."""
+    """A handler from a function of one dict. Raises `TypeError` for any other."""
     advice = "a handler takes one dict; to have parameters by name, add the function as a tool"
     _check_takes_dicts(function, 1, advice)
     return Handler(lambda args: lambda: function(args), _is_async(function))

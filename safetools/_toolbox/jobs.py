@@ -100,7 +100,7 @@ class _Outcome(NamedTuple):
 
 
 async def _in_a_thread(work: Callable[[], Any]) -> _Outcome:
-    """Each piece of work gets a thread of its own, so that none queues behind one that hangs."""
+    """Run `work` in a thread of its own, so that it never queues behind work that hangs."""
 
     def attempt() -> _Outcome:
         try:
@@ -115,7 +115,7 @@ async def _in_a_thread(work: Callable[[], Any]) -> _Outcome:
 
 
 def _as_exception(error: BaseException) -> Exception:
-    """In a task, `SystemExit` and its like would end the event loop, and every turn with it."""
+    """An ordinary exception for `SystemExit` and its like, which in a task end the event loop."""
     wrapped = RuntimeError(f"the handler raised {type(error).__name__}")
     wrapped.__cause__ = error
     return wrapped

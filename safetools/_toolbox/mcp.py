@@ -3,8 +3,8 @@
 import functools
 import inspect
 import json
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Awaitable, Iterable
+from typing import Any, Protocol
 
 from safetools._errors import ToolError, UnknownToolError
 from safetools._fields import Json, get
@@ -12,6 +12,14 @@ from safetools._policy import unknown
 from safetools._toolbox.handlers import Arguments, Handler
 
 MAX_PAGES = 1000
+
+
+class Session(Protocol):
+    """A connected MCP session or client."""
+
+    def list_tools(self) -> Awaitable[Any]: ...
+
+    def call_tool(self, name: str, arguments: dict[str, Any], /) -> Awaitable[Any]: ...
 
 
 def _fields(model: Any) -> Json:

@@ -11,7 +11,7 @@ from google.genai import types
 from safetools._check.sets import duplicates, too_many
 from safetools._declarations.declaration import ToolSet
 from safetools._declarations.files import read_path
-from safetools._declarations.shapes import read_tools
+from safetools._declarations.shapes import AnyTools, read_tools
 from safetools._errors import raise_errors
 from safetools._findings import Finding, Origin
 from safetools._guard.known import KnownTools
@@ -28,7 +28,7 @@ from safetools._toolbox.turn import Calls, Only, Turn
 H = TypeVar("H", bound=Callable[[Any], Any])
 F = TypeVar("F", bound=Fallback)
 # The SDK asks for a list of a union, which a type checker will not take `list[types.Tool]` for.
-Tools = list[Any]
+Tools = list[types.Tool | Any]
 
 _NAME_THE_SERVER = (
     "to replace a server's earlier session, give `add_mcp` the same `server=` each time"
@@ -42,7 +42,11 @@ class Toolbox:
     """
 
     def __init__(
-        self, tools: object = None, *, policy: Policy | None = None, **options: Unpack[Options]
+        self,
+        tools: AnyTools | None = None,
+        *,
+        policy: Policy | None = None,
+        **options: Unpack[Options],
     ) -> None:
         self._policy = resolve(policy, options)
         self._contents = Contents()
@@ -51,7 +55,7 @@ class Toolbox:
 
     # What it holds
 
-    def add(self, tools: object) -> None:
+    def add(self, tools: AnyTools) -> None:
         """Add one tool or many. A Python callable is its own handler."""
         self._put(read_tools(tools), lambda origin: Source("code"), replaces=lambda source: False)
 
@@ -66,7 +70,7 @@ class Toolbox:
 
     async def add_mcp(
         self,
-        session: Any,
+        session: mcp.Session,
         prefix: str = "",
         *,
         server: str | None = None,
@@ -174,7 +178,7 @@ class Toolbox:
         return self._contents.known
 
     def _change(self, change: Callable[[Contents], Contents]) -> None:
-        """New contents are made outside the lock, and again if another change came first."""
+        """Replace the contents. `change` runs outside the lock, and again if another came first."""
         while True:
             before = self._contents
             after = change(before)

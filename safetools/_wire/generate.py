@@ -137,8 +137,11 @@ class GenerateExchange(_ContentsExchange):
         self._attempts.tokens = tokens or self._attempts.tokens
 
     def _fail(self, error: Exception) -> Iterator[Any]:
-        """Once it has a continuation token, the SDK takes any error for a dropped connection, and
-        sends the request again (see `generate_content_stream`). A finish reason stops it."""
+        """Raise `error` from a stream, in a way that the SDK does not answer with another request.
+
+        Once it has a continuation token, the SDK takes any error for a dropped connection (see
+        `Models.generate_content_stream`). A finish reason stops that.
+        """
         if isinstance(error, TranslationError):
             error.response = error.response or self._last_chunk
         if self._candidates.is_resumable:

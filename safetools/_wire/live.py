@@ -24,6 +24,8 @@ _OF_INTEREST = (
 
 
 class _Protocol(Protocol):
+    """What translates the frames of one websocket."""
+
     def to_wire(self, frame: Json) -> Any: ...
 
     def from_wire(self, frame: Any) -> Any: ...

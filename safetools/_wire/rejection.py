@@ -21,7 +21,7 @@ _STATES = (
 
 
 def notes_on_declarations(rejection: str, request: Any, scope: Scope) -> Iterator[str]:
-    """`request` is the body as it was sent."""
+    """Notes that say which tool a 400 is about. `request` is the body as it was sent."""
     places = {match.groups(): match[0] for match in _DECLARATION.finditer(rejection)}
     if "too many states" in rejection.lower():
         yield f"safetools: Gemini publishes no threshold for this. {_STATES}"

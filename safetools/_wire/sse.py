@@ -44,10 +44,10 @@ class EventStream:
             return b""
         *released, last = events
         if last is not event:
-            kept = b"".join(
+            other_lines = b"".join(
                 line + b"\n" for line in lines if line and not line.startswith(b"data:")
             )
-            block = kept + _data(last)
+            block = other_lines + _data(last)
         return b"".join(map(_block, released)) + block
 
     def finish(self) -> bytes:

@@ -37,6 +37,8 @@ def declarations_in(value: Any) -> Iterator[Json]:
 
 
 class Apis:
+    """The routes that `FakeGemini` serves, and the state behind them."""
+
     def __init__(self, model: Model) -> None:
         self._model = model
         self._numbers = itertools.count(1)

@@ -1,13 +1,14 @@
 """`FakeGemini`."""
 
 import threading
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Any, Self, Unpack
 
 from google.genai import types
 from google.genai.client import Client
 from google.oauth2.credentials import Credentials
 
-from safetools._client import GuardedClient
+from safetools._client import ConnectionOptions, GuardedClient, GuardedOptions
 from safetools._names import KEYWORDS
 from safetools.testing._answers import Collapse, CollapseForm, Request, Script
 from safetools.testing._apis import Apis, declarations_in
@@ -63,7 +64,7 @@ class FakeGemini:
 
     @property
     def http_options(self) -> types.HttpOptions:
-        """For a client of your own making."""
+        """The options that point a client of your own making at this server."""
         trust = contexts()[1]
         return types.HttpOptions(
             base_url=self.url,
@@ -82,11 +83,11 @@ class FakeGemini:
             "no_proxy": HOST,
         }
 
-    def client(self, **arguments: Any) -> Client:
+    def client(self, **arguments: Unpack[ConnectionOptions]) -> Client:
         """A plain client of this server. With `vertexai=True`, it has dummy credentials."""
         return Client(**self._connection(arguments))
 
-    def guarded(self, **arguments: Any) -> GuardedClient:
+    def guarded(self, **arguments: Unpack[GuardedOptions]) -> GuardedClient:
         """A `GuardedClient` of this server."""
         return GuardedClient(**self._connection(arguments))
 
@@ -107,7 +108,7 @@ class FakeGemini:
         """The names of the properties in `declarations()`, at every depth."""
         return property_names(self.declarations())
 
-    def _connection(self, arguments: dict[str, Any]) -> dict[str, Any]:
+    def _connection(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         given = types.HttpOptions.model_validate(arguments.get("http_options") or {})
         options = self.http_options.model_copy(update={k: v for k, v in given if v is not None})
         identity: dict[str, Any] = {"api_key": "fake", "vertexai": False}

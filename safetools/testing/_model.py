@@ -33,6 +33,8 @@ def _call(declaration: Json) -> Call:
 
 
 class Model:
+    """Decides each turn: from the script, or else from the tools that were sent."""
+
     def __init__(
         self, trigger: Trigger, failure_rate: float, noise: float, seed: int, collapse: Collapse
     ) -> None:

@@ -19,6 +19,8 @@ _TLS_HANDSHAKE = b"\x16"
 
 
 class Server(socketserver.ThreadingTCPServer):
+    """The loopback server, for HTTP and websockets."""
+
     daemon_threads = True
     request_queue_size = 128
 
@@ -36,6 +38,8 @@ class Server(socketserver.ThreadingTCPServer):
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):
+    """Serves one connection."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     server: Server

@@ -1,0 +1,52 @@
+"""A user's program, for `test_types.py` to check. Each `type: ignore` marks a slip to be caught."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, assert_type
+
+import mcp
+from google.genai import types
+
+import safetools
+from safetools import Finding, GuardedClient, Toolbox
+from safetools.testing import Call, FakeGemini
+
+
+def forecast(city: str) -> str:
+    return city
+
+
+TOOLS = [forecast, {"name": "send"}, types.FunctionDeclaration(name="find")]
+
+assert_type(safetools.__version__, str)
+assert_type(safetools.lint(TOOLS, ignore={"reserved-word"}), list[Finding])
+required = safetools.plan({"name": "send"}, case="snake").schema["required"]
+box = Toolbox(TOOLS, auto_rename=True)
+box.add(types.Tool())
+
+
+@box.fallback
+async def call_api(tool: Mapping[str, Any], args: dict[str, Any]) -> str:
+    return str(tool["x-http"])
+
+
+async def serve(session: mcp.ClientSession) -> None:
+    await box.add_mcp(session, server="memory", exclude=["erase"])
+    with GuardedClient(api_key="k", toolbox=box, on_malformed=lambda e: e.save("a")) as client:
+        offered = client.toolbox.select(*box.names)
+        chat = client.aio.chats.create(model="m", config=types.GenerateContentConfig(tools=offered))
+        response = await chat.send_message("Go.", config={"tools": box.tools})
+        await chat.send_message(await box.arespond(response.function_calls, only=offered))
+        assert_type(safetools.bisect(client, incident=Path("a")).tools, tuple[str, ...])
+    await box.add_mcp("npx server")  # type: ignore[arg-type]
+
+
+with FakeGemini() as gemini, safetools.install(auto_rename=True) as installed:
+    gemini.script(Call("send", {"from_": "a"}), "Sent.")
+    assert_type(gemini.guarded(tools=TOOLS, retry_malformed=1).toolbox, Toolbox)
+    gemini.guarded(autorename=True)  # type: ignore[call-arg]
+
+safetools.lint(Path("tools.yaml"))  # type: ignore[arg-type]
+safetools.lint(TOOLS, case="kebab")  # type: ignore[arg-type]
+GuardedClient(on_malformed="retry")  # type: ignore[arg-type]
+box.respond(types.Part(), only=3)  # type: ignore[arg-type]
