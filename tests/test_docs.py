@@ -98,3 +98,15 @@ def test_ci_calls_the_readmes_commands():
     ]
     assert len(commands) == 2
     assert all(command in (ROOT / ".ci/run").read_text() for command in commands)
+
+
+def test_the_readme_shows_the_error_as_it_is_raised(run, capsys):
+    text = PAGES[0].read_text("utf-8")
+    run(text)
+    assert blocks(text, "text")[0] in capsys.readouterr().out
+
+
+def test_the_architecture_names_files_that_exist():
+    text = (ROOT / "docs/architecture.md").read_text("utf-8")
+    files = re.findall(r"`(_[\w/]+\.py)`", text)
+    assert files and all((ROOT / "safetools" / file).exists() for file in files)

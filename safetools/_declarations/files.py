@@ -84,7 +84,7 @@ def files_in(folder: Path) -> list[Path]:
 
 
 def read_file(path: Path, *, is_named: bool = True, may_be_blank: bool = False) -> ToolSet:
-    """One file's tools. Unless the user has named it, a file about something else is passed over."""
+    """One file's tools. A file about something else is passed over, unless the user named it."""
     name = str(path)
 
     def open_() -> IO[bytes]:

@@ -51,7 +51,7 @@ class History:
         return Call(name, args, tuple(paths))
 
     def name_as_written(self, name: str, call_id: object) -> str | None:
-        """The name in the call that a result answers, where that call is not in the same request."""
+        """The name in the call that a result answers, if that is not in the same request."""
         return self._calls.get((name, str(call_id))) if call_id else None
 
 

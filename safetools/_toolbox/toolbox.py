@@ -28,7 +28,7 @@ from safetools._toolbox.turn import Calls, Only, Turn
 H = TypeVar("H", bound=Callable[[Any], Any])
 F = TypeVar("F", bound=Fallback)
 # The SDK asks for a list of a union, which a type checker will not take `list[types.Tool]` for.
-Tools = list[types.Tool | Any]
+Tools = list[Any]
 
 _NAME_THE_SERVER = (
     "to replace a server's earlier session, give `add_mcp` the same `server=` each time"
