@@ -22,7 +22,7 @@ class Subject(enum.Enum):
     NAME = enum.auto()  # a property's wire name -> what is wrong with it, or `None`
     SCHEMA = enum.auto()  # a `Graph` -> `Problem`s
     RENAMING = enum.auto()  # a `Renaming` -> `Problem`s
-    TOOL = enum.auto()  # a `ToolToSend` -> `Defect`s
+    TOOL = enum.auto()  # a `ToolToSend` -> `Defect`s, which its `defect` makes
     SET = enum.auto()  # whatever it needs -> `Defect`s. `_check/sets.py` calls each by name
 
 
@@ -129,7 +129,7 @@ def part_of(
 
     def enter(function: C) -> C:
         CHECKS[subject].append(check := Check(RULES[name], function))
-        if on_requests:
+        if on_requests or subject in (Subject.NAME, Subject.RENAMING):
             REQUEST_CHECKS[subject].append(check)
         name_defects.cache_clear()
         return function

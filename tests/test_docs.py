@@ -6,7 +6,7 @@ import types
 
 import pytest
 
-from support import ROOT
+from support import ROOT, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A framework's recipes are its tests. Each needs the dependency group of its name.
@@ -110,3 +110,20 @@ def test_the_architecture_names_files_that_exist():
     text = (ROOT / "docs/architecture.md").read_text("utf-8")
     files = re.findall(r"`(_[\w/]+\.py)`", text)
     assert files and all((ROOT / "safetools" / file).exists() for file in files)
+
+
+def test_the_architectures_two_rules_work_as_written():
+    code = "\n".join(blocks((ROOT / "docs/architecture.md").read_text("utf-8"), "text")[1:])
+    done = python(
+        "-c",
+        f"""
+from safetools._rules.structure import *
+from safetools._rules.tools import *
+from safetools import lint
+{code}
+schema = dict(type="object", description="")
+tool = dict(name="t", description="x" * 10_001, inputSchema=schema)
+print([(each.tool, each.rule) for each in lint(tool)])
+""",
+    )
+    assert done.stdout == "[('t', 'long-description'), ('t', 'empty-description')]\n", done.stderr

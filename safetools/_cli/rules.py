@@ -4,7 +4,7 @@ import click
 
 from safetools._cli.options import CouldNotCheck
 from safetools._policy import unknown
-from safetools._rule_table import RULES, Rule
+from safetools._rule_table import CHECKS, REQUEST_CHECKS, RULES, Rule
 
 
 @click.command()
@@ -23,10 +23,21 @@ def rules(name: str | None, everything: bool) -> None:
             click.echo(f"{each:27}{RULES[each].severity:9}{RULES[each].summary}")
 
 
+def _stops_a_request(rule: Rule) -> str:
+    on_requests, in_all = (
+        sum(check.rule is rule for checks in table.values() for check in checks)
+        for table in (REQUEST_CHECKS, CHECKS)
+    )
+    if rule.severity != "error" or not on_requests:
+        return "no"
+    return "yes" if on_requests == in_all else "in some cases"
+
+
 def page(rule: Rule) -> str:
     facts = [
         f"Severity: {rule.severity}",
         f"Applies to: {rule.field.value}",
+        f"Stops a request: {_stops_a_request(rule)}",
         f"Evidence: {rule.grade}",
         *(f"Source: {source}" for source in rule.sources),
     ]

@@ -18,6 +18,7 @@ MAX_TOOLS = 512
     Grade.REPORTED,
     github("rikkahub/rikkahub/issues/1311"),
     subject=Subject.SET,
+    on_requests=True,
     is_about_names=True,
 )
 def duplicate_tool(tools: Iterable[tuple[Plan, Origin | None]]) -> Iterator[Defect]:

@@ -42,7 +42,7 @@ def root_not_object(graph: Graph) -> Iterator[Problem]:
     github("genkit-ai/genkit/issues/5656"),
 )
 def undefined_required(graph: Graph) -> Iterator[Problem]:
-    """`required` names no property, which gives a 400.
+    """`required` lists a name that is not in `properties`, which gives a 400.
 
     Where another branch of the same object defines the name, or a pattern does, a warning.
     """
