@@ -19,6 +19,7 @@ from support import STRING, answer, call, echoing, events, obj, results, tool, t
 
 INTEGER = {"type": "integer"}
 TEXTS = {"type": "array", "items": STRING}
+NULL = {"type": "null"}
 DRAFT_7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
 
 
@@ -48,7 +49,24 @@ def test_the_validator_agrees_with_jsonschema(schema, values, seed):
         (obj({"from": TEXTS}), json.dumps({"from": '["a"]'}), {"from": ["a"]}),
         ({"type": "array", "items": obj("in")}, ['{"in_": "[]"}'], [{"in": "[]"}]),
         ({"type": "object"}, '{"in_": 1.0}', {"in_": 1.0}),
+        (
+            {"anyOf": [{"type": "object", "additionalProperties": TEXTS}, NULL]},
+            {"k": "[]"},
+            {"k": []},
+        ),
+        (
+            {"anyOf": [{"type": "object", "additionalProperties": INTEGER}, NULL]},
+            {"k": 2.0},
+            {"k": 2},
+        ),
+        (
+            {"anyOf": [obj({"b": TEXTS, "c": TEXTS}), NULL]},
+            {"b": "[]", "c": "[]"},
+            {"b": [], "c": []},
+        ),
         # More than one reading
+        ({"type": "array", "contains": {"type": "object"}}, ["{}", {}], ["{}", {}]),
+        ({"anyOf": [{"type": "array", "items": TEXTS}, {"type": "array"}]}, ["[]"], ["[]"]),
         ({"type": "number"}, 3.0, 3.0),
         ({"anyOf": [INTEGER, {"type": "number"}]}, 3.0, 3.0),
         ({}, 3.0, 3.0),

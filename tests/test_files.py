@@ -124,10 +124,12 @@ inputSchema:
   properties:
     a: {type: integer, maximum: 10_000, default: 1_000, minimum: "1_0"}
     b: {type: string, maxLength: 1_024, default: 2024_01}
+    c: {type: [integer, "null"], enum: [1_000, 2]}
 """
     assert loaded(write("t.yaml", text))[0].parameters_json_schema["properties"] == {
         "a": {"type": "integer", "maximum": 10_000, "default": 1000, "minimum": "1_0"},
         "b": {"type": "string", "maxLength": 1024, "default": "2024_01"},
+        "c": {"type": ["integer", "null"], "enum": [1000, 2]},
     }
 
 
@@ -317,6 +319,8 @@ def test_a_folder_is_one_set(write, tmp_path):
         write(name, "{")
     write("action.yml", "name: build\ndescription: Builds.\ninputs: {in: {type: string}}")
     write("people.json", [{"name": "Ann", "title": "CEO"}, {"name": "Bo Lee"}])
+    for number, text in enumerate(["{}", "// none", "{a: Infinity, a: 1}", '{"name": "worker"}']):
+        write(f"settings{number}.json5", text)
     write("mcp.json", {"mcpServers": {"memory": {"command": "npx"}}})
     write("package.json", {"name": "app", "version": "1", "tools": {"python": "3"}})
     toolbox = Toolbox()

@@ -108,7 +108,7 @@ def test_more_searches_of_keys_than_the_limit_are_refused():
     many = {f"^x{n}": {} for n in range(600)}
     keys = [f"a-{n}" for n in range(600)]
     (finding,) = refusal(obj(*keys, patternProperties=many)).findings
-    assert (finding.rule, "100,000" in finding.message) == ("unsafe-rename", True)
+    assert (finding.rule, "250,000" in finding.message) == ("unsafe-rename", True)
     assert "too many" in answer(tool(obj(patternProperties=many)), dict.fromkeys(keys, 1))["error"]
 
 

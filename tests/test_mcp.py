@@ -115,6 +115,11 @@ async def test_include_and_exclude_take_the_servers_own_names():
     assert toolbox.names == ("a_read", "b_read", "b_write")
     await toolbox.add_mcp(Session("write"), "b_", server="b", exclude=["erase"])
     assert toolbox.names == ("a_read", "b_write")
+    with pytest.raises(UnknownToolError):
+        await toolbox.add_mcp(session, "b_", server="b", exclude=["eras"])
+    for _ in range(2):
+        await toolbox.add_mcp(Session("write"), "a_", server="a", include=["read"])
+    assert toolbox.names == ("b_write",)
 
 
 class Pages:

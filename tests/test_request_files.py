@@ -42,6 +42,17 @@ REQUESTS = {
     "openai.jsonl": [{"body": {"tools": [{"type": "function", "function": FUNCTION}]}}],
     "live.json": [{"setup": {"model": "m", "tools": request(SEND)["tools"]}}],
     "agent.yaml": [{"agent": {"tools": [FUNCTION]}}],
+    "referring.json": [
+        {
+            "agent": {
+                "tools": [
+                    tool({"$ref": "#/$defs/A", "type": "object", "$defs": {"A": obj("from")}})
+                ]
+            }
+        }
+    ],
+    "functions.jsonl": [{"messages": [], "functions": [SEND]}] * 2,
+    "models.jsonl": [{"model": "m", "tools": [FUNCTION]}] * 2,
     "list.json": [[request(SEND), request(SEND)]],
     "inline.json": [
         {"batch": {"inputConfig": {"requests": {"requests": [{"request": request(SEND)}]}}}}
@@ -81,12 +92,19 @@ def test_an_equal_finding_is_given_once_with_its_first_line_and_a_count():
     assert "Checked 7 requests: 3 errors" in result.stdout
 
 
-@pytest.mark.parametrize("lines", [[request(SEND)], [request(SEND), request(tool())]])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [request(SEND)],
+        [request(SEND), request(tool())],
+        [request(SEND), {"contents": [], "tools": []}],
+    ],
+)
 def test_requests_that_make_one_set_are_still_a_file_of_tools(lines):
     file = write("tools/t.jsonl", *lines)
     assert run("lint", file, "--auto-rename").exit_code == 0
     (toolbox := Toolbox(auto_rename=True)).load("tools")
-    assert len(toolbox.names) == len(lines)
+    assert len(toolbox.names) == sum(bool(line["tools"]) for line in lines)
 
 
 def test_a_broken_line_is_named_and_the_findings_before_it_are_kept():
@@ -136,6 +154,38 @@ def test_a_file_with_declarations_is_not_passed_over_in_silence(name, content, l
     assert findings("tools", "--ignore", "unchecked-file") == []
     Toolbox().load("tools")
     assert [event["file"] for event in events(logs, "finding")] == [f"tools/{name}"]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [{"tools": [tool()], "agent": {"tools": [SEND]}}],
+        [{"agent": {"tools": [tool(obj("a"))], "sub_agents": [{"tools": [SEND]}]}}],
+        [{"request": request(tool())}, {"contents": [], "config": request(SEND)}],
+        [{"request": request(tool())}, {"request": json.dumps(request(SEND))}],
+    ],
+)
+def test_nor_is_a_part_of_a_file(lines):
+    assert [each["rule"] for each in findings(write("t.jsonl", *lines))] == ["unchecked-file"]
+    assert "passed over" not in run("lint", "t.jsonl").stdout
+
+
+def test_a_template_that_the_tools_use_is_not_left_over():
+    base = "base: &b {name: a, parameters: {type: object, properties: {}}}"
+    Path("t.yaml").write_text(base + "\ntools: [{<<: *b, name: c}]")
+    assert findings("t.yaml") == []
+
+
+def test_a_misspelt_tool_in_a_request_is_an_error():
+    for tools in ([{"function_declaration": [tool()]}], [{"name": "t", "paramters": obj("from")}]):
+        write("t.jsonl", {"request": {"contents": [], "tools": tools}})
+        assert [each["rule"] for each in findings("t.jsonl")] == ["malformed-schema"]
+
+
+def test_requests_that_anchors_repeat_are_not_expanded():
+    levels = (f"l{n + 1}: &l{n + 1} {{requests: [{f'*l{n}, ' * 30}]}}\n" for n in range(7))
+    Path("t.yaml").write_text(f"l0: &l0 {{a: 1}}\n{''.join(levels)}requests: [*l7]")
+    assert run("lint", ".", "--auto-rename").exit_code == 0
 
 
 def test_the_pre_commit_hook_passes_over_other_files_as_a_folder_does():

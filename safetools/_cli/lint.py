@@ -106,7 +106,7 @@ class _Run:
         file = next((each.origin.file for each in tools.declarations if each.origin), target)
         self._report([each if each.file else replace(each, file=file) for each in found])
         self.totals.tools += len(checked)
-        self.totals.passed_over += len(tools.passed_over)
+        self.totals.passed_over += sum(not each.is_partly_read for each in tools.passed_over)
         return not tools.is_empty
 
     def _check_requests(self, file: RequestFile, policy: Policy, renames: RenamesInUse) -> bool:

@@ -36,6 +36,7 @@ class PassedOver(NamedTuple):
 
     file: str
     key: str | None = None
+    is_partly_read: bool = False
 
 
 class RequestFile(NamedTuple):

@@ -12,7 +12,7 @@ from safetools._declarations.documents import MAX_SIGNS, Document, TooLarge, Unr
 from safetools._declarations.formats import EXTENSIONS, FORMATS, Format, read_json5
 from safetools._declarations.json_documents import read_json, read_json_lines
 from safetools._declarations.recognition import function_key, function_key_in_text, holds_tools
-from safetools._declarations.requests import RequestWatch, requests_in
+from safetools._declarations.requests import RequestWatch, left_over, requests_in
 from safetools._declarations.shapes import read_tools
 from safetools._declarations.size import MAX_BYTES, MAX_ENTRIES, Size
 from safetools._errors import SchemaError, ToolFileError
@@ -21,6 +21,7 @@ from safetools._rule_table import RULES, Defect
 
 _LIST_TOOLS = "list tools, each with `name` and `parameters`, at the top or under `tools`"
 _BLANK: tuple[object, ...] = ([], {}, {"tools": None}, {"tools": []})
+_TOOL_WORDS = re.compile(rb"param|(?<!\$s)chema|function|tools|description|\0")  # or UTF-16
 _PEEK = 1_000_000
 
 
@@ -96,6 +97,9 @@ def read_file(path: Path, *, is_named: bool = True, may_be_blank: bool = False) 
         with _reading(name), open_():
             hint = f"give it the extension of its format, one of {EXTENSIONS}"
             raise Unreadable("the file's extension names no known format", hint)
+    # These extensions are mostly editors' settings, and need not be JSON that we would take.
+    if not is_named and parse is read_json5 and _is_other_data(path):
+        return ToolSet(passed_over=[PassedOver(name)])
     try:
         return read_stream(name, open_, parse, is_named=is_named, may_be_blank=may_be_blank)
     except ToolFileError as error:
@@ -138,7 +142,7 @@ def read_stream(
                 raise file_error(name, TooLarge("the limits on a file of tools"))
     contents = [document.content for document in held]
     if holds_tools(contents, is_expected=is_named):
-        tools = ToolSet()
+        tools = ToolSet(passed_over=list(left_over(name, held)))
         for document in held:
             read_tools(document.content, Origin(name, document.locate), tools)
         return tools
@@ -156,9 +160,9 @@ def _is_huge(name: str, parse: Format) -> bool:
 
 
 def _is_other_data(path: Path) -> bool:
-    """Whether a file with too many values to be parsed has none of the words of a tool file."""
-    is_small = path.stat().st_size <= MAX_BYTES
-    return is_small and not re.search(rb"parameters|chema|function|tools|\0", path.read_bytes())
+    """Whether a file has none of the words of a tool file, and so need not be parsed."""
+    with _reading(str(path)):
+        return path.stat().st_size <= MAX_BYTES and not _TOOL_WORDS.search(path.read_bytes())
 
 
 def _function_key_in_other_file(path: Path) -> str | None:

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from safetools._declarations.keys import (
@@ -67,28 +68,52 @@ def is_meant_as_tool(fields: dict[str, Any], is_under_tools: bool) -> bool:
     )
 
 
-def function_key(document: object) -> str | None:
-    """A key, at any depth, that all but proves that functions are declared there."""
-    pending, visited = [document], set()
-    for value in pending:
-        if not isinstance(value, (dict, list)) or id(value) in visited:
-            continue
-        visited.add(id(value))
-        if isinstance(value, dict):
-            for key in GROUP_KEYS:
-                if isinstance(value.get(key), list) or "name" in (members(value.get(key)) or ()):
-                    return key
-            if value.get("type") == "function" and isinstance(value.get("function"), dict):
-                return "function"
-            for key in SCHEMA_KEYS if isinstance(value.get("name"), str) else ():
-                if isinstance(value.get(key), dict) and "properties" in value[key]:
-                    return key
-            if value.get("type") == "function" and "name" in value and "description" in value:
-                return "function"
-        pending += value.values() if isinstance(value, dict) else value
+def function_key(document: object, apart_from: Sequence[object] = ()) -> str | None:
+    """A key, at any depth, that all but proves that functions are declared there.
+
+    What is `apart_from` has been read, also where an anchor repeats it.
+    """
+    read, is_expanded = set(map(id, apart_from)), False
+    for fields in _mappings(document, set(read)):
+        if key := _function_key(fields):
+            if not is_expanded:  # seldom needed, and the tools may be large
+                read |= {id(each) for each in _mappings(list(apart_from), set())}
+                is_expanded = True
+            if id(fields) not in read and id(fields.get(key)) not in read:
+                return key
     return None
 
 
+def _mappings(document: object, visited: set[int]) -> Iterator[dict[str, Any]]:
+    pending = [document]
+    for value in pending:
+        if isinstance(value, (dict, list)) and id(value) not in visited:
+            visited.add(id(value))
+            if isinstance(value, dict):
+                yield value
+            pending += value.values() if isinstance(value, dict) else value
+
+
+def _function_key(fields: dict[str, Any]) -> str | None:
+    for key in GROUP_KEYS:
+        if isinstance(fields.get(key), list) or "name" in (members(fields.get(key)) or ()):
+            return key
+    for key in ("request", "body"):  # as JSON text
+        if isinstance(text := fields.get(key), str) and function_key_in_text(
+            text.encode("utf-8", "replace")
+        ):
+            return key
+    if fields.get("type") == "function" and isinstance(fields.get("function"), dict):
+        return "function"
+    if not isinstance(fields.get("name"), str):
+        return None
+    for key in (*SCHEMA_KEYS, misspelt_schema_key(fields) or ""):
+        if isinstance(fields.get(key), dict) and not _OF_A_SCHEMA.isdisjoint(fields[key]):
+            return key
+    return "function" if fields.get("type") == "function" and "description" in fields else None
+
+
+_OF_A_SCHEMA = frozenset({"properties", "$ref", "anyOf", "oneOf", "allOf"})
 _KEY_IN_TEXT = re.compile(
     rb"""(?<![\w\\])(function_?[dD]eclarations|parameters_?[jJ]son_?[sS]chema|input_?[sS]chema)"""
     rb"""["']?\s*:|["']type["']\s*:\s*["'](function)["']"""

@@ -5,9 +5,11 @@ from typing import Any
 
 from safetools._declarations.declaration import PassedOver, Request
 from safetools._declarations.documents import Document
+from safetools._declarations.keys import GROUP_KEYS
 from safetools._declarations.recognition import function_key, holds_tools
 from safetools._declarations.shapes import read_tools
 from safetools._findings import Origin
+from safetools._names import Likeness, closest
 
 # The keys that a request stands under, in any of the APIs.
 _ENVELOPES = (
@@ -15,7 +17,9 @@ _ENVELOPES = (
     *("inputConfig", "input_config", "generateContentRequest", "generate_content_request"),
     *("bidiGenerateContentSetup", "bidi_generate_content_setup"),
 )
-_MAX_WRAPPING = 8
+_TOOL_KEYS = ("tools", "functions")
+_LISTS = (*_TOOL_KEYS, *GROUP_KEYS)
+_MAX_WRAPPING = 16
 
 
 def _entries(file: str, document: Document) -> Iterator[tuple[Any, Origin]]:
@@ -26,31 +30,49 @@ def _entries(file: str, document: Document) -> Iterator[tuple[Any, Origin]]:
         yield document.content, origin
 
 
-def _has_a_prompt(value: dict[str, Any]) -> bool:
-    is_interaction = "input" in value and ("model" in value or "agent" in value)
-    return is_interaction or "contents" in value or isinstance(value.get("messages"), list)
+def _is_a_request(value: dict[str, Any]) -> bool:
+    has_input = "input" in value and "agent" in value
+    has_model = "model" in value and not value.keys().isdisjoint({"input", *_TOOL_KEYS})
+    return has_input or has_model or "contents" in value or isinstance(value.get("messages"), list)
 
 
-def _requests(value: Any, origin: Origin, depth: int = 0) -> Iterator[Request]:
-    """Each request in `value`, with `None` as its tools if it declares no function."""
-    if isinstance(value, list) and depth:
-        for index, item in enumerate(value):
-            yield from _requests(item, origin.below(index), depth) if type(item) is dict else ()
-    elif isinstance(value, dict) and depth < _MAX_WRAPPING:
-        if function_key(value.get("tools")):
-            yield Request(value["tools"], origin.below("tools"))
-        elif _has_a_prompt(value):
-            yield Request(None, origin)
-        for key in _ENVELOPES:
-            if key in value:
-                yield from _requests(value[key], origin.below(key), depth + 1)
+def _requests(entry: Any, origin: Origin) -> Iterator[Request]:
+    """Each request in `entry`, with `None` as its tools if it declares no function."""
+    pending, visited = [(entry, origin)], set()
+    for value, at in pending:
+        if id(value) in visited or len(at.steps) > _MAX_WRAPPING:
+            continue
+        visited.add(id(value))
+        if isinstance(value, list):
+            pending += ((item, at.below(n)) for n, item in enumerate(value) if type(item) is dict)
+        elif isinstance(value, dict):
+            is_request = _is_a_request(value)
+            keys = [key for key in _TOOL_KEYS if _declares(value.get(key), is_request)]
+            yield from (Request(value[key], at.below(key)) for key in keys)
+            if is_request and not keys:
+                yield Request(None, at)
+            pending += ((value[key], at.below(key)) for key in _ENVELOPES if key in value)
+
+
+def _declares(tools: Any, is_in_a_request: bool) -> bool:
+    """Other programs have an `agent` with `tools` too, so there more evidence is needed."""
+    if is_in_a_request and isinstance(tools, list) and tools and type(tools[0]) is dict:
+        return not all(type(each) is dict and _is_server_side(each) for each in tools)
+    return function_key(tools) is not None
+
+
+def _is_server_side(tool: dict[str, Any]) -> bool:
+    """Whether this is a built-in tool, of any maker, or at least nothing like a function."""
+    return not function_key(tool) and not any(
+        closest(key, GROUP_KEYS, Likeness.SURE) for key in tool
+    )
 
 
 class RequestWatch:
     """Tells, document by document, when a file turns out to be one of requests.
 
     Requests with `tools` at their top also read as a file of tools, and stay one as long as they
-    make one set: until a second request has a tool of the same name, or has none.
+    make one set: until a second request has a tool of the same name, or has no `tools`.
     """
 
     def __init__(self, file: str) -> None:
@@ -62,16 +84,15 @@ class RequestWatch:
         for entry, origin in _entries(self._file, document):
             if self.has_plain_tools:
                 break
-            if not holds_tools(entry):
-                if any(_requests(entry, origin)):
-                    return True
-            elif isinstance(entry, dict) and "tools" in entry and _has_a_prompt(entry):
+            if isinstance(entry, dict) and entry.keys() & _TOOL_KEYS and _is_a_request(entry):
                 names = {each.name for each in read_tools(entry).declarations}
                 if not self._names.isdisjoint(names):
                     return True
                 self._names |= names
-            else:
+            elif holds_tools(entry):
                 self.has_plain_tools = True
+            elif any(_requests(entry, origin)):
+                return True
         return False
 
 
@@ -80,6 +101,18 @@ def requests_in(file: str, documents: Iterable[Document]) -> Iterator[Request | 
     for document in documents:
         for entry, origin in _entries(file, document):
             found = [each for each in _requests(entry, origin) if each.tools is not None]
+            if not found and holds_tools(entry) and function_key(entry):
+                found = [Request(entry, origin)]
             yield from found
-            if not found and (key := function_key(entry)):
-                yield Request(entry, origin) if holds_tools(entry) else PassedOver(file, key)
+            if key := function_key(entry, apart_from=[each.tools for each in found]):
+                yield PassedOver(file, key, is_partly_read=True)
+
+
+def left_over(file: str, documents: Iterable[Document]) -> Iterator[PassedOver]:
+    """A note, if a file of tools has other declarations beside its list of them."""
+    for document in documents:
+        for entry, _ in _entries(file, document):
+            lists = [entry[key] for key in _LISTS if key in entry] if type(entry) is dict else []
+            if lists and (key := function_key(entry, apart_from=lists)):
+                yield PassedOver(file, key, is_partly_read=True)
+                return

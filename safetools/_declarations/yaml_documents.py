@@ -20,7 +20,7 @@ from ruamel.yaml.reader import ReaderError
 from safetools._declarations.documents import Document, TooLarge, Unreadable, repeated_key, whole
 from safetools._declarations.size import MAX_VALUES
 from safetools._findings import Step
-from safetools._schema.keywords import BOUNDS, COUNTS, VALUES, standard
+from safetools._schema.keywords import BOUNDS, COUNTS, MANY_VALUES, VALUES, standard
 
 _TAG = "tag:yaml.org,2002:"
 _TEXT = {_TAG + name for name in ("str", "timestamp", "value", "merge", "yaml")}
@@ -86,6 +86,7 @@ class _Builder:
     def __init__(self, ruamel: YAML) -> None:
         self._ruamel = ruamel
         self._marks: dict[int, tuple[Any, Any]] = {}  # of a container's items or keys, and itself
+        self._grouped: dict[int, Any] = {}  # the events of texts such as `10_000`, by their `id`
         self._budget = MAX_VALUES
 
     def documents(self, events: Iterable[Any]) -> list[Document]:
@@ -165,7 +166,6 @@ class _Builder:
         own: dict[str, Any] = {}
         marks: dict[str, Any] = {}
         sources = []
-        grouped = []
         for key, item, mark in zip(done.items[::2], done.items[1::2], done.marks[::2], strict=True):
             if type(key) in (dict, list):
                 raise Unreadable("this key is not a name", "write it as text", _place(mark))
@@ -176,13 +176,26 @@ class _Builder:
             if name in own:
                 raise repeated_key(name, _place(mark))
             own[name], marks[name] = value, mark
-            if type(value) is str and "_" in value and self._tag(item) in _TYPED:
-                grouped.append((name, item))
-        for name, item in grouped:  # `10_000` is text in YAML 1.2, but not where a number belongs
-            is_numeric = name in VALUES and own.get("type") in ("integer", "number")
-            if is_numeric or name in BOUNDS or standard(name) in COUNTS:
-                own[name] = self._typed(self._tag(item), item)
-        return self._merged(sources, own, marks) if sources else (own, marks)
+        built, marks = self._merged(sources, own, marks) if sources else (own, marks)
+        if self._grouped:
+            self._ungroup_numbers(built)
+        return built, marks
+
+    def _ungroup_numbers(self, schema: dict[str, Any]) -> None:
+        """Make a number of `10_000` where one belongs. Anywhere else YAML 1.2 has it as text."""
+
+        def number(value: Any) -> Any:
+            event = self._grouped.get(id(value))
+            return self._typed(self._tag(event), event) if event else value
+
+        declared = schema.get("type")
+        named = declared if type(declared) is list else [declared]
+        types = {each.lower() for each in named if type(each) is str} - {"null"}
+        is_numeric = bool(types) and types <= {"integer", "number"}
+        for name, value in schema.items():
+            if name in BOUNDS or standard(name) in COUNTS or (is_numeric and name in VALUES):
+                is_list = type(value) is list and name in MANY_VALUES
+                schema[name] = list(map(number, value)) if is_list else number(value)
 
     def _merged(
         self, sources: list[tuple[Any, Any]], own: dict[str, Any], own_marks: dict[str, Any]
@@ -204,7 +217,10 @@ class _Builder:
         if item.tag is None and item.value[:1] not in _MAY_BE_TYPED:
             return item.value
         tag = self._tag(item)
-        return item.value if tag in _TEXT or "_" in item.value else self._typed(tag, item)
+        if tag in _TYPED and "_" in item.value:
+            self._grouped[id(item.value)] = item
+            return item.value
+        return item.value if tag in _TEXT else self._typed(tag, item)
 
     def _tag(self, scalar: Any) -> str:
         tag = scalar.tag

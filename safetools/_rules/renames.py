@@ -78,7 +78,8 @@ def _patterns(renaming: Renaming) -> Iterator[Problem]:
                 before, after = matcher.search_key(pattern, key), matcher.search_key(pattern, alias)
                 if before is None or after is None:
                     why = "cannot be compiled, or takes too long to match"
-                    why += f" (one plan may try {MOST_KEY_SEARCHES:,} keys)" * matcher.is_spent
+                    if matcher.has_tried_too_many:
+                        why = f"is past the limit of {MOST_KEY_SEARCHES:,} searches of keys"
                 elif before != after:
                     why = "matches only one of the two"
                 else:

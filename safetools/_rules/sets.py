@@ -73,13 +73,14 @@ def unused_rename(
 
 @rule("unchecked-file", "warning", Grade.OWN, subject=Subject.SET)
 def unchecked_file(passed_over: Iterable[PassedOver]) -> Iterator[Defect]:
-    """A file in a folder is passed over, although it seems to declare functions.
+    """A file, or a part of one, is passed over although it seems to declare functions.
 
     It has a key such as `functionDeclarations` or `inputSchema`, but its extension or its layout
     is not one that safetools reads.
     """
-    for file, key in passed_over:
+    for file, key, is_partly_read in passed_over:
         if key:
-            message = f"this file has {quoted(key)}, but its tools are not checked"
-            hint = "give it the extension of its format, and put them at its top or under `tools`"
+            message = f"this file has {quoted(key)} where it is not read, so that is not checked"
+            hint = "put the tools at the top of a file or of a request, or under its `tools`"
+            hint += "" if is_partly_read else ", and give the file the extension of its format"
             yield Defect(message, hint, Origin(file))

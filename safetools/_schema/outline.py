@@ -17,6 +17,8 @@ from safetools._schema.patterns import Matcher
 from safetools._schema.position import Position
 
 _TESTS = ("if", "not")  # these ask about a value, and do not describe it
+# Which members or items these describe depends on the value.
+_SOME_PARTS = ("contains", "unevaluatedItems", "unevaluatedProperties")
 _SAYS_NOTHING = frozenset({"description", "title", "default", "$ref", "nullable"})
 
 
@@ -26,7 +28,6 @@ class _Seeds(NamedTuple):
     mentioning: tuple[Node, ...]  # in any branch, even of `if` and `not`
     describing: tuple[Node, ...]  # in any branch that describes the value
     certain: tuple[Node, ...]  # those that hold whichever branch the value takes
-    may_be_free: bool  # whether a branch further out takes any object
 
 
 class Outline:
@@ -38,10 +39,10 @@ class Outline:
         self._mentioning = Position(seeds.mentioning, whole=True)
         self._describing = outlines.position(seeds.describing, _describing)
         self._certain = outlines.position(seeds.certain, Node.unconditional)
-        self._has_free_branch = _has_free_branch(self._describing, seeds.describing)
         self._below: dict[Step, _Seeds] = {}
         self.declared = self._describing.declared
-        is_open = self._has_free_branch or any(map(_admits_others, self._describing.nodes))
+        is_open = any(map(_admits_others, self._describing.nodes))
+        is_open = is_open or _has_free_branch(self._describing, seeds.describing)
         self.known = _named(self._mentioning) if self.declared and not is_open else None
 
     def below(self, step: Step, matcher: Matcher) -> "Outline | None":
@@ -52,19 +53,22 @@ class Outline:
                 tuple(each.item(step) if isinstance(step, int) else each.member(step, matcher))
                 for each in (self._mentioning, self._describing, self._certain)
             )
-            may_be_free = self._seeds.may_be_free or self._has_free_branch
-            seeds = _Seeds(mentioning, describing, certain, may_be_free)
+            certain = tuple(each for each in certain if each.keyword not in _SOME_PARTS)
+            seeds = _Seeds(mentioning, describing, certain)
             if isinstance(step, int) or (step in self.declared and not matcher.timed_out):
                 self._below[step] = seeds
         return self._outlines.at(seeds) if seeds.mentioning else None
 
     @lazy
-    def types(self) -> frozenset[str]:
+    def certain_types(self) -> frozenset[str]:
         """The types that a valid value may have. With `"number"` it also has `"integer"`."""
-        types_of = self._outlines.types_of
-        described = frozenset[str]().union(*map(types_of, self._seeds.describing))
-        possible = TYPES if self._seeds.may_be_free or not described else described
-        return possible.intersection(*map(types_of, self._seeds.certain))
+        return TYPES.intersection(*map(self._outlines.types_of, self._seeds.certain))
+
+    @lazy
+    def types(self) -> frozenset[str]:
+        """Those of them that are taken by some branch which describes this place."""
+        described = frozenset[str]().union(*map(self._outlines.types_of, self._seeds.describing))
+        return self.certain_types & (described or TYPES)
 
 
 class Outlines:
@@ -75,7 +79,7 @@ class Outlines:
         self._outlines: dict[Hashable, Outline] = {}
         self._types: dict[Node, frozenset[str]] = {}
         root = (graph.root,)
-        self.root = self.at(_Seeds(root, root, root, may_be_free=False))
+        self.root = self.at(_Seeds(root, root, root))
 
     def at(self, seeds: _Seeds) -> Outline:
         if (outline := self._outlines.get(seeds)) is None:

@@ -11,7 +11,7 @@ from safetools._locks import IMPORT_LOCK
 
 _SECONDS = 0.25
 _SLOW, _SLOW_TO_COMPILE = 0.001, 0.02  # quicker work does not count against the allowance
-MOST_KEY_SEARCHES = 100_000
+MOST_KEY_SEARCHES = 250_000
 # `regex` unrolls counted repeats when it compiles, so their product is memory.
 _MOST_REPEATS = 20_000
 _REPEAT = re.compile(r"(\)?)\{(\d+)")
@@ -27,10 +27,14 @@ class Matcher:
         self._keys: dict[tuple[str, str], bool | None] = {}
         self._patience = 4 * _SECONDS
 
+    @property
+    def has_tried_too_many(self) -> bool:
+        return len(self._keys) >= MOST_KEY_SEARCHES
+
     def search_key(self, pattern: str, key: str) -> bool | None:
         """`search`, for `patternProperties`, which tries every pattern on every key."""
         if (pattern, key) not in self._keys:
-            self.is_spent = self.is_spent or len(self._keys) >= MOST_KEY_SEARCHES
+            self.is_spent = self.is_spent or self.has_tried_too_many
             if self.is_spent:
                 return self.search(pattern, key)
             self._keys[pattern, key] = self.search(pattern, key)

@@ -13,9 +13,10 @@ from safetools._schema.node import Step
 from safetools._schema.outline import Outlines
 from safetools._schema.patterns import Matcher
 from safetools._schema.validation import MOST_FAULTS, OutOfTime, Validator
-from safetools._toolbox.slips import mend
+from safetools._toolbox.slips import mend_numbers, mend_texts
 
 _LONGEST_FAULT = 400
+_MOST_ROUNDS = 5  # a text may hold another, under a key that has yet to be translated
 _ABOUT_A_KEY = ("required", "dependentRequired", "additionalProperties", "propertyNames")
 
 
@@ -52,15 +53,21 @@ class Parameters:
     def accept(self, args: dict[str, Any], matcher: Matcher) -> dict[str, Any]:
         """A mended copy of `args`. Raises `WrongArguments`, in wire names."""
         translate, root = self._plan._translate, self._outlines.root
+
+        def count_faults() -> int:
+            return len(self._validator.faults(wire, matcher))
+
         try:
             wire = translate(args, to_wire=True, matcher=matcher)
-            mend(wire, root, matcher, texts=False)
+            mend_numbers(wire, root, matcher)
             faults = self._validator.faults(wire, matcher)
-            while faults and mend(wire, root, matcher, texts=True):
+            for _ in range(_MOST_ROUNDS):
+                if not (faults and mend_texts(wire, root, matcher, count_faults)):
+                    break
                 # In a text too, a model that writes an original name is understood.
                 original = translate(wire, to_wire=False, matcher=matcher)
                 wire = translate(original, to_wire=True, matcher=matcher)
-                mend(wire, root, matcher, texts=False)
+                mend_numbers(wire, root, matcher)
                 faults = self._validator.faults(wire, matcher)
         except TranslationError:
             problem = "the arguments are nested too deeply, or hold a key twice"

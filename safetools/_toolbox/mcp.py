@@ -58,19 +58,20 @@ async def _page(session: Any, cursor: str | None) -> Any:
 
 
 def chosen(
-    tools: list[Json], include: Iterable[str] | None, exclude: Iterable[str], *, is_new: bool
+    tools: list[Json], include: Iterable[str] | None, exclude: Iterable[str], seen: set[str]
 ) -> list[Json]:
-    """The tools that the user wants.
+    """The tools that the user wants. `seen` has every name that this server has had, and grows.
 
-    A name that a new server does not have is likely a slip, which could expose the tool that it was
-    meant to keep out. One that the server has dropped since must not stop a reconnection.
+    A name that it has never had is likely a slip, which could expose the tool that it was meant to
+    keep out. One that it has dropped since must not stop a reconnection.
     """
     offered = {tool["name"] for tool in tools}
     wanted, unwanted = (
         {names} if isinstance(names, str) else set(names)
         for names in (offered if include is None else include, exclude)
     )
-    if is_new and (strangers := (wanted | unwanted) - offered):
+    seen |= offered
+    if strangers := (wanted | unwanted) - seen:
         raise UnknownToolError(f"MCP: {unknown('tool', min(strangers), offered)}")
     return [tool for tool in tools if tool["name"] in wanted and tool["name"] not in unwanted]
 

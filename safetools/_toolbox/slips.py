@@ -5,34 +5,66 @@ JSON text for an array or an object (https://github.com/langchain-ai/langchain-g
 """
 
 import json
-from typing import Any, NoReturn
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn
 
 from safetools._schema.assertions import json_kind
+from safetools._schema.node import Step
 from safetools._schema.outline import Outline, steps_of
 from safetools._schema.patterns import Matcher
 
 _EXACT = 2**53  # a greater float stands for many integers
+_MOST_DOUBTS = 50  # each costs two validations of the whole call
 
 
-def mend(container: Any, outline: Outline, matcher: Matcher, *, texts: bool) -> bool:
-    """Mend an object or array in place, and say whether a text was parsed.
+class _Parsed(NamedTuple):
+    """A text that has been replaced by what it says."""
 
-    Without `texts`, only numbers are mended.
+    container: Any
+    step: Step
+    text: str
+    is_certain: bool  # whether no branch of the schema could have taken the text
+
+
+def mend_numbers(args: Any, outline: Outline, matcher: Matcher) -> None:
+    """Make integers of whole floats, in place."""
+    _mend(args, outline, matcher, None)
+
+
+def mend_texts(args: Any, outline: Outline, matcher: Matcher, faults: Callable[[], int]) -> bool:
+    """Parse texts in place, and say whether any was. `faults` counts those of `args` as they are.
+
+    Where it depends on the branch, the text is put back unless that makes things worse.
     """
-    has_parsed = False
+    parsed: list[_Parsed] = []
+    _mend(args, outline, matcher, parsed)
+    doubtful = [each for each in parsed if not each.is_certain]
+    standing = len(parsed)
+    for index, (container, step, text, _) in enumerate(doubtful):
+        before, value = faults() if index < _MOST_DOUBTS else None, container[step]
+        container[step] = text
+        if before is not None and faults() > before:
+            container[step] = value
+        else:
+            standing -= 1
+    return standing > 0
+
+
+def _mend(container: Any, outline: Outline, matcher: Matcher, parsed: list[_Parsed] | None) -> None:
     for step, member in steps_of(container):
-        if not _may_be_wrong(member, texts) or not (below := outline.below(step, matcher)):
+        if not _may_be_wrong(member, parsed is not None):
+            continue
+        if (below := outline.below(step, matcher)) is None:
             continue
         if isinstance(member, float) and "integer" in below.types and "number" not in below.types:
             container[step] = int(member)
-        elif isinstance(member, str) and "string" not in below.types:
-            parsed = _parsed(member)
-            if isinstance(parsed, dict | list) and json_kind(parsed) in below.types:
-                container[step] = member = parsed
-                has_parsed = True
+        elif isinstance(member, str) and parsed is not None and "string" not in below.types:
+            value = _parse(member)
+            if isinstance(value, dict | list) and json_kind(value) in below.types:
+                parsed.append(_Parsed(container, step, member, "string" not in below.certain_types))
+                container[step] = member = value
         if isinstance(member, (dict, list)):
-            has_parsed |= mend(member, below, matcher, texts=texts)
-    return has_parsed
+            _mend(member, below, matcher, parsed)
 
 
 def _may_be_wrong(value: Any, texts: bool) -> bool:
@@ -41,7 +73,7 @@ def _may_be_wrong(value: Any, texts: bool) -> bool:
     return isinstance(value, (dict, list)) or (texts and isinstance(value, str))
 
 
-def _parsed(text: str) -> Any:
+def _parse(text: str) -> Any:
     try:
         return json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_refuse)
     except ValueError:

@@ -50,6 +50,7 @@ class Toolbox:
     ) -> None:
         self._policy = resolve(policy, options)
         self._contents = Contents()
+        self._mcp_names: dict[Source, set[str]] = {}
         if tools is not None:
             self.add(tools)
 
@@ -88,8 +89,8 @@ class Toolbox:
         """
         unnamed = Source("mcp", id(session))  # its handlers keep the session, and so its id, alive
         source = unnamed if server is None else Source("mcp", server)
-        is_new = all(tool.source != source for tool in self._contents.tools)
-        tools = mcp.chosen(await mcp.list_tools(session), include, exclude, is_new=is_new)
+        seen = self._mcp_names.setdefault(source, set())
+        tools = mcp.chosen(await mcp.list_tools(session), include, exclude, seen)
         self._put(
             read_tools([mcp.declaration(tool, prefix) for tool in tools]),
             lambda origin: source,
