@@ -93,6 +93,7 @@ class Check(NamedTuple):
 RULES: dict[str, Rule] = {}
 CHECKS: defaultdict[Subject, list[Check]] = defaultdict(list)
 REQUEST_CHECKS: defaultdict[Subject, list[Check]] = defaultdict(list)  # a part of those
+_NAME_CHECKS = CHECKS[Subject.NAME]
 
 
 def rule(
@@ -140,8 +141,11 @@ def part_of(
 @functools.lru_cache(maxsize=16_384)
 def name_defects(wire_name: str) -> tuple[tuple[Rule, str], ...]:
     """Each rule that a property's wire name breaks, and what it says."""
-    verdicts = ((check.rule, check.run(wire_name)) for check in CHECKS[Subject.NAME])
-    return tuple(verdict for verdict in verdicts if verdict[1])
+    found = []
+    for broken, run in _NAME_CHECKS:
+        if defect := run(wire_name):
+            found.append((broken, defect))
+    return tuple(found)
 
 
 def property_rule(wire_name: str) -> str | None:
