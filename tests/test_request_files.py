@@ -138,6 +138,7 @@ def test_a_batch_is_read_in_flat_memory_and_may_be_over_the_limit_on_a_file(monk
     [
         ("config.json", {"model": {"settings": {"tools": request(SEND)["tools"]}}}),
         ("tools.json.bak", [{"name": "send", "inputSchema": obj("from")}]),
+        ("cassette.json", [{"request": request(SEND), "response": {}}]),
         ("tools.txt", request(SEND)),
         ("tools.snap", {"tools": [FUNCTION]}),
     ],

@@ -36,6 +36,11 @@ def _is_a_request(value: dict[str, Any]) -> bool:
     return has_input or has_model or "contents" in value or isinstance(value.get("messages"), list)
 
 
+def _is_a_recording(value: dict[str, Any]) -> bool:
+    """Whether a request comes with its answer, as in a test's cassette, and so will not be sent."""
+    return "request" in value and ("response" in value or "responses" in value)
+
+
 def _requests(entry: Any, origin: Origin) -> Iterator[Request]:
     """Each request in `entry`, with `None` as its tools if it declares no function."""
     pending, visited = [(entry, origin)], set()
@@ -45,7 +50,7 @@ def _requests(entry: Any, origin: Origin) -> Iterator[Request]:
         visited.add(id(value))
         if isinstance(value, list):
             pending += ((item, at.below(n)) for n, item in enumerate(value) if type(item) is dict)
-        elif isinstance(value, dict):
+        elif isinstance(value, dict) and not _is_a_recording(value):
             is_request = _is_a_request(value)
             keys = [key for key in _TOOL_KEYS if _declares(value.get(key), is_request)]
             yield from (Request(value[key], at.below(key)) for key in keys)
