@@ -26,7 +26,7 @@ class Origin(NamedTuple):
         return self.file, line, column
 
     def __str__(self) -> str:
-        return ":".join(str(part) for part in self.place() if part is not None)
+        return _joined(*self.place())
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,11 @@ class Finding:
 
 def place(finding: Finding) -> str:
     """`file:line:column`, as far as it is known."""
-    known = (finding.file, finding.line, finding.column)
-    return ":".join(str(part) for part in known if part is not None)
+    return _joined(finding.file, finding.line, finding.column)
+
+
+def _joined(*parts: object) -> str:
+    return ":".join(str(part) for part in parts if part is not None)
 
 
 def sentence(finding: Finding) -> str:

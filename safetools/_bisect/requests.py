@@ -13,7 +13,6 @@ from safetools._declarations.sdk_form import builtin_tool, declaration_as_given
 from safetools._declarations.shapes import read_tools
 from safetools._errors import MalformedCallError, TranslationError, raise_errors
 from safetools._fields import Json, each, edit, get, listed, without
-from safetools._guard.checker import Checker
 from safetools._guard.guard import Guard
 from safetools._guard.scope import Scope
 from safetools._incident import read_incident
@@ -164,8 +163,8 @@ def _over(policy: Policy, earlier: Policy) -> Policy:
 
 def _in_original_names(body: Json, request: FailingRequest, policy: Policy) -> Any:
     """So that a rename that is tried reaches the history too, as it would in production."""
-    known = Checker(policy, refuses=False).check(request.declarations_as_json(), is_gemini=True)
-    scope = Scope(Guard(policy), known)
+    guard = Guard(policy, refuses=False)
+    scope = Scope(guard, guard.checker.check(request.declarations_as_json(), is_gemini=True))
     turn = NewTurn(Receiver(scope, None))
 
     def restore(part: Json) -> Any:

@@ -107,10 +107,11 @@ def check(declaration: Declaration, policy: Policy, *, structure: bool) -> Check
     tool = ToolToSend(declaration, wire_tool_name(name, policy), past_limits)
     about_tool = []
     for rule, run in _TOOL_CHECKS[structure]:
-        for defect in run(tool):
-            about_tool.append(rule.finding(defect))
-    findings = not_ignored(about_tool + findings, policy) if about_tool else findings
-    return CheckedTool(declaration, Plan(tool.wire_name, wire, name, translator), findings, schemas)
+        if rule.name not in policy.ignore:
+            for defect in run(tool):
+                about_tool.append(rule.finding(defect))
+    plan = Plan(tool.wire_name, wire, name, translator)
+    return CheckedTool(declaration, plan, about_tool + findings, schemas)
 
 
 def _check_schema(

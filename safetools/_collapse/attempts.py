@@ -1,6 +1,6 @@
 """The retry of a collapsed turn. It decides, and sends nothing itself."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from safetools._collapse.report import Sent, report
@@ -10,7 +10,7 @@ from safetools._log import log
 
 
 class Attempts:
-    """The times that one request is sent. Iterate, and send it once for each item."""
+    """The times that one request is sent. Send it once for each item of `each`."""
 
     def __init__(self, scope: Scope, sent: Sent) -> None:
         self._scope = scope
@@ -20,14 +20,15 @@ class Attempts:
         self.lost: Collapse | None = None  # set while an attempt is being given up
         self.tokens: Any = None  # what the present attempt has cost
 
-    def __iter__(self) -> Iterator[bool]:
-        """Each item says whether it is a retry."""
+    def each(self, before_a_retry: Callable[[], None]) -> Iterator[bool]:
+        """An item for each time, which says whether it is a retry."""
         yield False
         while self.lost:
             about = {"model": self._sent.model, "kind": self.lost.kind, "tool": self.lost.tool}
             log("warning", "safetools.retried", **about, attempt=self._count, tokens=self.tokens)
             self._count += 1
             self.lost = self.tokens = None
+            before_a_retry()
             yield True
 
     @property

@@ -19,7 +19,7 @@ _PUT_IN = re.compile("[0-9_]")
 _MOST_KEYS = 20  # of one call, since each is compared with every declared name
 
 
-def log_unknown_tool(model: str, name: object) -> None:
+def log_unknown_tool(model: str | None, name: object) -> None:
     tool = None if name is None else str(name)[:MAX_TOOL_LENGTH]
     log("warning", "safetools.unknown_tool", model=model, tool=tool)
 

@@ -7,6 +7,7 @@ from safetools._findings import Locate
 
 # Counting signs is quick, but counts those inside texts too. The exact limit applies after parsing.
 MAX_SIGNS = 3 * MAX_VALUES
+MAX_NESTING = 500  # for the parsers that do not stop at Python's own limit on recursion
 
 
 class Document(NamedTuple):

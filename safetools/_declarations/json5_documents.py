@@ -10,10 +10,9 @@ from typing import IO, Any
 
 import pyjson5
 
-from safetools._declarations.documents import Document, Unreadable, count_signs, whole
+from safetools._declarations.documents import MAX_NESTING, Document, Unreadable, count_signs, whole
 from safetools._declarations.json_documents import JsonText, decoded
 
-_MAX_DEPTH = 500
 _COMMENT = r"//[^\r\n\u2028\u2029]*+|/\*.*?\*/"
 _STRING = r""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'"""
 _NOT_SYNTAX = re.compile(f"{_STRING}|{_COMMENT}", re.DOTALL)
@@ -35,7 +34,7 @@ class _Json5Text(JsonText):
             return []
         count_signs(self._text, ",[{")
         try:
-            content = pyjson5.decode(self._text, _MAX_DEPTH)
+            content = pyjson5.decode(self._text, MAX_NESTING)
         except pyjson5.Json5NestingTooDeep:
             raise RecursionError from None
         except pyjson5.Json5DecoderException as error:

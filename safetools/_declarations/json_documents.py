@@ -51,7 +51,7 @@ def read_json_lines(stream: IO[bytes]) -> Iterator[Document]:
             raise not_utf8("JSON Lines") from None
 
 
-class _Suspect(Exception):
+class _Suspect(ValueError):
     """Something that `json` would accept, and whose place it does not know."""
 
 
@@ -64,6 +64,11 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _constant(name: str) -> NoReturn:
     raise _Suspect
+
+
+def strict_loads(text: str) -> Any:
+    """`json.loads`, which also raises `ValueError` on a repeated key, NaN and Infinity."""
+    return json.loads(text, object_pairs_hook=_object, parse_constant=_constant)
 
 
 class JsonText:
@@ -81,9 +86,7 @@ class JsonText:
         signs = count_signs(self._text, ",[{", self._first_line if self._is_line else None)
         try:
             try:
-                content = json.loads(
-                    self._text, object_pairs_hook=_object, parse_constant=_constant
-                )
+                content = strict_loads(self._text)
             except _Suspect:
                 json.loads(self._text)  # the search below needs the rest to be well formed
                 raise self._suspect() from None

@@ -40,6 +40,11 @@ def is_extension(key: object) -> bool:
     return str(key).startswith(("x-", "X-"))
 
 
+def has_group_key(fields: Mapping[str, Any]) -> bool:
+    """Whether a key is `functionDeclarations`, in either spelling or misspelt."""
+    return any(closest(key, GROUP_KEYS, Likeness.SURE) for key in fields)
+
+
 def is_builtin(fields: Mapping[str, Any]) -> bool:
     if "type" in fields:
         return squashed(fields["type"]) in BUILTINS

@@ -9,11 +9,11 @@ from safetools._declarations.keys import (
     DECLARATION_KEYS,
     GROUP_KEYS,
     SCHEMA_KEYS,
+    has_group_key,
     is_builtin,
     is_extension,
     misspelt_schema_key,
 )
-from safetools._names import Likeness, closest
 from safetools._schema.snapshot import MAX_NODES, members
 
 
@@ -64,7 +64,7 @@ def is_meant_as_tool(fields: dict[str, Any], is_under_tools: bool) -> bool:
         (has_schema and (is_under_tools or DECLARATION_KEYS.issuperset(fields)))
         or fields.get("type") == "function"
         or isinstance(fields.get("function"), dict)
-        or any(closest(key, GROUP_KEYS, Likeness.SURE) for key in fields)
+        or has_group_key(fields)
     )
 
 

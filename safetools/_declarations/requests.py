@@ -5,11 +5,10 @@ from typing import Any
 
 from safetools._declarations.declaration import PassedOver, Request
 from safetools._declarations.documents import Document
-from safetools._declarations.keys import GROUP_KEYS
+from safetools._declarations.keys import GROUP_KEYS, has_group_key
 from safetools._declarations.recognition import function_key, holds_tools
 from safetools._declarations.shapes import read_tools
 from safetools._findings import Origin
-from safetools._names import Likeness, closest
 
 # The keys that a request stands under, in any of the APIs.
 _ENVELOPES = (
@@ -68,9 +67,7 @@ def _declares(tools: Any, is_in_a_request: bool) -> bool:
 
 def _is_server_side(tool: dict[str, Any]) -> bool:
     """Whether this is a built-in tool, of any maker, or at least nothing like a function."""
-    return not function_key(tool) and not any(
-        closest(key, GROUP_KEYS, Likeness.SURE) for key in tool
-    )
+    return not function_key(tool) and not has_group_key(tool)
 
 
 class RequestWatch:

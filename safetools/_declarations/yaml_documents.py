@@ -17,7 +17,14 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import ScalarNode
 from ruamel.yaml.reader import ReaderError
 
-from safetools._declarations.documents import Document, TooLarge, Unreadable, repeated_key, whole
+from safetools._declarations.documents import (
+    MAX_NESTING,
+    Document,
+    TooLarge,
+    Unreadable,
+    repeated_key,
+    whole,
+)
 from safetools._declarations.size import MAX_VALUES
 from safetools._findings import Step
 from safetools._schema.keywords import BOUNDS, COUNTS, MANY_VALUES, VALUES, standard
@@ -26,7 +33,6 @@ _TAG = "tag:yaml.org,2002:"
 _TEXT = {_TAG + name for name in ("str", "timestamp", "value", "merge", "yaml")}
 _TYPED = {_TAG + name for name in ("int", "float", "bool", "null")}
 _SYNTAX_HINT = "indent with spaces, and quote a key or text that begins with a sign or has `: `"
-_MAX_DEPTH = 500
 # What libyaml accepts and may read differently. A false match only costs time.
 _NOT_FOR_LIBYAML = [
     re.compile(pattern)
@@ -97,7 +103,7 @@ class _Builder:
             kind, item, start = type(event).__name__, event, event
             if kind in ("MappingStartEvent", "SequenceStartEvent"):
                 stack.append(top := _Open(event, [], []))
-                if len(stack) > _MAX_DEPTH:
+                if len(stack) > MAX_NESTING:
                     raise RecursionError
                 if event.anchor:
                     anchors[event.anchor] = top

@@ -91,9 +91,7 @@ def _patterns(renaming: Renaming) -> Iterator[Problem]:
 
 def _property_names(renaming: Renaming) -> Iterator[Problem]:
     validator = Validator(renaming.graph)
-    constraints = {
-        node: node.under("propertyNames") for node in renaming.graph.having("propertyNames")
-    }
+    constraints = {n: n.under("propertyNames") for n in renaming.graph.nodes if n.children}
     for position, aliases in renaming.objects:
         for constraint in (each for node in position.nodes for each in constraints.get(node, ())):
             for key, alias in aliases.items():

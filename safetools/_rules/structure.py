@@ -125,7 +125,7 @@ def bound_not_a_number(graph: Graph) -> Iterator[Problem]:
     """
     for node in graph.nodes:
         for keyword, bound in node.schema.items():
-            if type(bound) in (int, float, type(None)) or keyword == "type":
+            if type(bound) in (int, float, type(None)):
                 continue
             is_count = standard(keyword) in COUNTS and not str(bound).isdecimal()
             is_flag = type(bound) is bool and keyword in ("exclusiveMinimum", "exclusiveMaximum")

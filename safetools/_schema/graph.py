@@ -41,10 +41,6 @@ class Graph(Walk):
         """Whether a part of the schema could not be followed."""
         return bool(self.unreadable or self.unresolved)
 
-    def having(self, keyword: str) -> list[Node]:
-        """The nodes that have subschemas under `keyword`."""
-        return [node for node in self.nodes if node.children and node.under(keyword)]
-
     def is_only_a_reference(self, node: Node) -> bool:
         """Whether a node's other keywords do not count: up to draft 7, none beside `$ref` does."""
         return "$ref" in node.schema and "draft-0" in str(self.root.schema.get("$schema"))

@@ -36,6 +36,7 @@ class Position:
         self.open: list[Node] = []  # the nodes that look inside members which they do not name
         self.arrays: list[Node] = []
         self.width = 0  # items from this index on are all described alike
+        self._evaluators: dict[Node, list[Node]] = {}
         for node in self.nodes:
             if not (node.children or node.owner):
                 continue
@@ -47,10 +48,6 @@ class Position:
             if node.prefix or node.other_items or node.any_item or node.unevaluated_items:
                 self.arrays.append(node)
                 self.width = max(self.width, len(node.prefix))
-
-    @lazy
-    def _evaluators(self) -> dict[Node, list[Node]]:
-        return {}
 
     @lazy
     def declared(self) -> Mapping[str, list[Node]]:
@@ -121,10 +118,9 @@ class Position:
             for key, seeds in self.declared.items():
                 if not (wanted.isdisjoint(seeds) and wanted.isdisjoint(others)):
                     found.append(self.member(key, matcher) if others else seeds)
+        found.append(others)
         if self.arrays:
-            found += (others, *map(self.item, range(self.width + 1)))
-        elif others:
-            found.append(others)
+            found += map(self.item, range(self.width + 1))
         return [seeds for seeds in found if not wanted.isdisjoint(seeds)]
 
     @property

@@ -138,12 +138,11 @@ class Validation:
 
     def _describing(self, node: Node, key: str) -> Sequence[Node]:
         children = [node.properties[key]] if key in node.properties else []
-        if node.patterns:
-            for pattern, child in node.patterns.items():
-                if self._matcher.search_key(pattern, str(key)):
-                    children.append(child)
-                elif pattern in self._matcher.timed_out:
-                    raise OutOfTime
+        for pattern, child in node.patterns.items():
+            if self._matcher.search_key(pattern, str(key)):
+                children.append(child)
+            elif pattern in self._matcher.timed_out:
+                raise OutOfTime
         return children or ([node.other_members] if node.other_members else ())
 
     def _add_of_array(self, found: list[Fault], schema: _Prepared, value: list[Any]) -> None:

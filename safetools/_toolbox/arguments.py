@@ -45,8 +45,8 @@ class Parameters:
         self._tool = tool
         self._plan = tool.plan
         graph = tool.graph
-        if graph and tool.wire_fields:
-            graph = Graph(tool.wire_fields[tool.declaration.schema_keys[-1]], typed=graph.typed)
+        if graph and tool.plan.schema is not graph.schema:
+            graph = Graph(tool.plan.schema, typed=graph.typed)
         self._validator = Validator(graph or Graph(True))
         self._outlines = Outlines(self._validator.graph)
 

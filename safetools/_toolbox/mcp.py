@@ -34,8 +34,8 @@ async def list_tools(session: Any) -> list[Json]:
         page = await _page(session, cursors[-1])
         if isinstance(page, list):  # FastMCP's client has read all the pages
             return list(map(_fields, page))
-        listed = list(map(_fields, _fields(page)["tools"]))
-        cursor = get(_fields(page), "nextCursor")
+        page = _fields(page)
+        listed, cursor = list(map(_fields, page["tools"])), get(page, "nextCursor")
         if cursor in cursors[1:]:  # the server may have begun again
             return tools + [tool for tool in listed if tool not in tools]
         tools += listed

@@ -4,10 +4,10 @@ They are `3.0` for an integer (https://github.com/langchain-ai/langchain-google/
 JSON text for an array or an object (https://github.com/langchain-ai/langchain-google/issues/1819).
 """
 
-import json
 from collections.abc import Callable
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
+from safetools._declarations.json_documents import strict_loads
 from safetools._schema.assertions import json_kind
 from safetools._schema.node import Step
 from safetools._schema.outline import Outline, steps_of
@@ -75,15 +75,6 @@ def _may_be_wrong(value: Any, texts: bool) -> bool:
 
 def _parse(text: str) -> Any:
     try:
-        return json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_refuse)
+        return strict_loads(text)
     except ValueError:
         return None
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    built = dict(pairs)
-    return built if len(built) == len(pairs) else _refuse("a repeated key")
-
-
-def _refuse(what: str) -> NoReturn:
-    raise ValueError(what)

@@ -7,10 +7,11 @@ import pydantic
 import pydantic_core
 from google.genai import types
 
+from safetools._collapse.signs import log_unknown_tool
 from safetools._declarations.shapes import read_tools
 from safetools._errors import NoHandlerError
 from safetools._log import log
-from safetools._names import MAX_TOOL_LENGTH, quoted
+from safetools._names import quoted
 from safetools._schema.patterns import Matcher
 from safetools._toolbox.arguments import WrongArguments, unknown_tool
 from safetools._toolbox.contents import Contents
@@ -71,7 +72,7 @@ class Turn:
 
     def _unknown(self, call: types.FunctionCall) -> Job:
         name, tools = call.name or "", self._contents.known.by_name
-        log("warning", "safetools.unknown_tool", model=None, tool=name[:MAX_TOOL_LENGTH])
+        log_unknown_tool(None, name)
         choices = (tool.plan.name for each, tool in tools.items() if each in self._allowed)
         # A tool that is withheld must look like one that does not exist, under the name as written.
         written = tools[name].plan.name if name in tools else name

@@ -75,10 +75,7 @@ class GenerateExchange(_ContentsExchange):
         self._last_chunk: Any = None
 
     def attempts(self) -> Iterator[bool]:
-        for is_retry in self._attempts:
-            if is_retry:
-                self._begin_attempt()
-            yield is_retry
+        return self._attempts.each(self._begin_attempt)
 
     def restore(self, text: str) -> str:
         offered = self._scope.offered

@@ -77,10 +77,7 @@ class InteractionExchange(Exchange):
         self._events = Events(self._steps, self.body.get("continuation_token"), self._last_event_id)
 
     def attempts(self) -> Iterator[bool]:
-        for is_retry in self._attempts:
-            if is_retry:
-                self._begin_attempt()
-            yield is_retry
+        return self._attempts.each(self._begin_attempt)
 
     def notes(self, rejection: str) -> Iterable[str]:
         return notes_on_declarations(rejection, self.body, self._scope)

@@ -35,16 +35,20 @@ def tools_to_wire(guard: Guard, holder: Json) -> tuple[Json, KnownTools]:
         return holder, NO_TOOLS
     tools = listed(holder["tools"])
     declarations: list[Any] = []
-    groups, other_keys = [], []
+    groups = []
+    other_keys: list[str] = []
     for index, tool in enumerate(tools):
+        others = {}
         for key, value in tool.items() if isinstance(tool, dict) else ():
             if key in GROUP_KEYS:
                 start = len(declarations)
                 declarations += listed(value)
                 groups.append((index, key, slice(start, len(declarations))))
             else:
-                other_keys.append(key)
-                check_untranslated(guard, {"tools": without(tool, "functionDeclarations")})
+                others[key] = value
+        if others:
+            other_keys += others
+            check_untranslated(guard, {"tools": others})
     known = guard.checker.check(declarations, is_gemini=True)
     if known.renamed:
         wire = on_the_wire(declarations, known)
