@@ -12,7 +12,7 @@ from typing import Any
 
 from google import genai
 
-httpx = importlib.import_module("httpx" if genai.__version__.startswith("2.") else "httpx2")
+httpx = importlib.import_module("httpx" if genai.__version__.startswith(("1.", "2.")) else "httpx2")
 
 Work = Callable[[], object]
 

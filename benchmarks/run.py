@@ -1,5 +1,6 @@
 """Prints what the guard costs. `docs/benchmarks.md` has the method and the current figures."""
 
+import compileall
 import functools
 import json
 import logging
@@ -29,7 +30,20 @@ from measuring import (
 )
 from ruamel.yaml import YAML
 
+import safetools
 from safetools import GuardedClient, Toolbox, install, plan
+
+DRAFT: dict[str, Any] = {"$schema": "http://json-schema.org/draft-07/schema#"}
+LEAK_FORMS = (
+    "<tool_code></tool_code>",
+    "```tool_code\nf()\n```\n",
+    "```py\ndefault_api.f()\n```\n",
+    "default_api.f() ",
+    "call:default_api:f{} ",
+    '<invoke name="f"/>',
+    '{"name": "f", "args": ',
+    "- default_api.send()\n",
+)
 
 
 def request(kind: Any, tools: int = 0, turns: int = 0, *, typed: bool = False) -> Work:
@@ -61,6 +75,15 @@ def request(kind: Any, tools: int = 0, turns: int = 0, *, typed: bool = False) -
     return lambda: sender.models.generate_content(model="m", contents=contents, config=config)
 
 
+def with_dicts(kind: Any, count: int, field: str, **more: Any) -> Work:
+    """A request whose tools are dicts, with each schema under `field` and given `more` keywords."""
+    tools = [declaration(f"tool{n}", [f"field_{n}_{k}" for k in range(8)]) for n in range(count)]
+    tools = [{field: each.pop("parametersJsonSchema") | more, **each} for each in tools]
+    sender = client(kind, answer({"text": "Hello."}))
+    config: Any = {"tools": [{"function_declarations": tools}]}
+    return lambda: sender.models.generate_content(model="m", contents="Go.", config=config)
+
+
 def stream(kind: Any) -> Work:
     words = {"text": "A few more words. "}
     chunks = [*[answer(words, is_last=False)] * 999, answer(words)]
@@ -81,6 +104,14 @@ def requests(folder: Path) -> None:
     ]
     for label, size in sizes:
         compare(label, request(GuardedClient, **size), request(genai.Client, **size))
+    typed = (with_dicts(kind, 100, "parameters") for kind in (GuardedClient, genai.Client))
+    compare("100 dict tools that need no move", *typed)
+    in_json = with_dicts(genai.Client, 100, "parameters_json_schema", **DRAFT)
+    compare(
+        "100 dict tools that are moved",
+        with_dicts(GuardedClient, 100, "parameters", **DRAFT),
+        in_json,
+    )
     compare("a stream of 1,000 chunks, 10 tools", stream(GuardedClient), stream(genai.Client))
     recording = functools.partial(GuardedClient, record=folder / "requests.jsonl")
 
@@ -132,7 +163,10 @@ def reporting(folder: Path) -> None:
     healthy = json.loads(file.read_text())
     lost = healthy | {"outcome": "malformed", "is_lost": True}
     turns = [t | {"names": n} for n in ("unsafe", "renamed") for t in [lost, *[healthy] * 9]]
-    file.write_text("".join(f"{json.dumps(turn)}\n" for turn in turns) * 50_000)
+    with file.open("w") as record:
+        for number in range(1_000_000):
+            turn = turns[number % 20] | {"time": healthy["time"] + number / 7}
+            print(json.dumps(turn), file=record)
     parsing = "import json, sys\nfor line in open(sys.argv[1]): json.loads(line)"
     report = ["-m", "safetools", "report", file]
     compare_processes("report on a million turns", report, ["-c", parsing, file], 3)
@@ -145,7 +179,9 @@ def loading(folder: Path) -> None:
     if CORPUS.is_dir():
         targets |= {"the corpus": CORPUS, "Twilio's OpenAPI": CORPUS.parent / "openapi/twilio.json"}
     for label, target in targets.items():
-        seconds = min(process("-m", "safetools", "lint", target, status=1) for _ in range(3))
+        seconds = min(
+            process("-m", "safetools", "lint", "--per-file", target, status=1) for _ in range(3)
+        )
         show(f"safetools lint, {label}", f"{1000 * seconds:.0f} ms")
     for source in sorted(CORPUS.glob("*")):
         if source.stem in ("mcp-github", "api-kubernetes"):
@@ -163,7 +199,9 @@ def wide(count: int) -> Work:
 
 
 def judging(text: str) -> Work:
-    sender = client(GuardedClient, answer({"text": text}), **POLICY)
+    sender = client(
+        GuardedClient, answer({"text": text}), retry_malformed=0, on_malformed="log", **POLICY
+    )
     config: Any = {"tools": [{"function_declarations": declarations(1)}]}
     return lambda: sender.models.generate_content(model="m", contents="Go.", config=config)
 
@@ -187,9 +225,11 @@ def growth(folder: Path) -> None:
     signs = 'default_api.send( <tool_call> ```json {"name": "send", '
     cases: list[tuple[str, int, Callable[[int], Work]]] = [
         ("tools", 50, lambda n: request(GuardedClient, tools=n)),
+        ("moved tools", 50, lambda n: with_dicts(GuardedClient, n, "parameters", **DRAFT)),
         ("turns", 50, lambda n: request(GuardedClient, tools=1, turns=n)),
         ("backticks after `tool_c`", 30_000, lambda n: judging("tool_c" + "`" * n)),
         ("beginnings of a leak", 1000, lambda n: judging(f"I wrote {signs}" * n)),
+        *((f"of {form!r}", 1000, lambda n, form=form: judging(form * n)) for form in LEAK_FORMS),
         ("renamed properties", 1000, wide),
         (
             "unique objects",
@@ -204,6 +244,7 @@ def growth(folder: Path) -> None:
 
 def main() -> None:
     logging.getLogger("safetools").setLevel(logging.ERROR)
+    compileall.compile_dir(Path(safetools.__file__).parent, quiet=1)  # as an install does
     source = "the corpus" if CORPUS.is_dir() else "generated tools"
     print(f"Python {platform.python_version()}, google-genai {genai.__version__}, {source}")
     with tempfile.TemporaryDirectory() as folder:

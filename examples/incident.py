@@ -1,5 +1,6 @@
 """From a collapse in production to its cure: save the incident, bisect it, paste the rename."""
 
+import contextlib
 import json
 import os
 import re
@@ -25,12 +26,11 @@ with FakeGemini(trigger={"from", "filter"}) as gemini, tempfile.TemporaryDirecto
 
     def keep(error: MalformedCallError) -> None:
         print(f"Collapsed: {error.kind}, after {error.attempts} attempts")
-        error.save(incident)
+        with contextlib.suppress(OSError):  # what this function raises would fail the request
+            error.save(incident)
 
     def converse(rename: dict[str, str]) -> None:
-        client = gemini.guarded(
-            tools=TOOLS, auto_rename=True, rename=rename, retry_malformed=2, on_malformed=keep
-        )
+        client = gemini.guarded(tools=TOOLS, auto_rename=True, rename=rename, on_malformed=keep)
         client.toolbox.handler("send")(lambda args: "sent")
         config = {"tools": client.toolbox.tools, "system_instruction": "You handle Ann's mail."}
         chat = client.chats.create(model="gemini-3.8-flash", config=config)

@@ -27,9 +27,9 @@ with FakeGemini() as gemini:
         print("POST /emails", args)
         return {"status": "queued"}
 
-    # The model first mangles a key. It is told so, and tries again.
+    # The model first leaves out the sender. It is told so, and tries again.
     gemini.script(
-        Call("send_email", {"from1_": "ann@example.com", "to": "bo@example.com"}),
+        Call("send_email", {"to": "bo@example.com"}),
         Call("send_email", {"from_": "ann@example.com", "to": "bo@example.com"}),
         "The e-mail is on its way.",
     )

@@ -1,4 +1,4 @@
-"""Keeps unsafe names in tool declarations away from Gemini, and gives your code its own back."""
+"""A drop-in google-genai client that keeps Gemini's function calls from getting lost."""
 
 import importlib
 from typing import TYPE_CHECKING
@@ -21,10 +21,10 @@ from safetools._base.findings import Finding
 from safetools._base.names import RESERVED
 from safetools._base.policy import Policy
 from safetools._base.turn import Turn
-from safetools._base.version import __version__ as __version__
-from safetools._check.api import assert_clean, lint, plan
-from safetools._check.rename.plan import Plan
+from safetools._check.rename.translate import Plan
+from safetools._check.sets import assert_clean, lint, plan
 
+__version__ = "0.4.0"
 __all__ = [
     "RESERVED",
     "AlreadyInstalledError",
@@ -55,6 +55,10 @@ __all__ = [
     "lint",
     "plan",
 ]
+
+# A pickle names these as `safetools.X`, so that one in a queue outlives a move of their modules.
+for _name in ("Finding", *(name for name in __all__ if name.endswith("Error"))):
+    globals()[_name].__module__ = __name__
 
 # These load the SDK, which takes most of a second and which the lint does not need.
 _ON_FIRST_USE = {

@@ -8,13 +8,13 @@ import pytest
 import structlog
 from hypothesis import HealthCheck, settings
 
-from safetools import install
+from safetools import UnsupportedSDKError, install
 from safetools._base import log
 from safetools._base.lru import Lru
 from safetools._client import installation
 from safetools.testing import FakeGemini
 
-from support import YAML, obj, tool
+from support import HAS_INTERACTIONS, YAML, obj, tool
 
 settings.register_profile(
     "seeded",
@@ -25,7 +25,25 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-_NO_TELEMETRY = {"HAYSTACK_TELEMETRY_ENABLED": "False", "AGNO_TELEMETRY": "false"}
+_NO_TELEMETRY = {
+    "HAYSTACK_TELEMETRY_ENABLED": "False",
+    "AGNO_TELEMETRY": "false",
+    "CREWAI_DISABLE_TELEMETRY": "true",
+    "CREWAI_DISABLE_TRACKING": "true",
+    "CREWAI_TRACING_ENABLED": "false",
+    "CREWAI_DISABLE_VERSION_CHECK": "true",
+}
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """On a google-genai whose interactions the guard refuses, a test ends where it needs them."""
+    try:
+        return (yield)
+    except UnsupportedSDKError as error:
+        if HAS_INTERACTIONS or "for interactions" not in str(error):
+            raise
+        pytest.skip("interactions are refused on this google-genai")
 
 
 @pytest.fixture
@@ -55,7 +73,8 @@ class _GuardsByInstalling(FakeGemini):
             client,
         )  # a plain client closes its pool when it is collected
         if self.is_client_first:
-            assert client.interactions and client.aio.interactions  # they now hold an HTTP client
+            # They now hold an HTTP client.
+            assert not HAS_INTERACTIONS or (client.interactions and client.aio.interactions)
             self.installation = install(**arguments)
         return client
 

@@ -4,7 +4,9 @@ import asyncio
 import base64
 import functools
 import importlib
+import inspect
 import json
+import ssl
 import subprocess
 import sys
 from pathlib import Path
@@ -18,13 +20,22 @@ from safetools import SchemaError, Toolbox, plan
 from safetools._cli import main
 
 ROOT = Path(__file__).parent.parent
+NO_TRUST = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # spares each client loading certificates
+LOG = {"retry_malformed": 0, "on_malformed": "log"}  # a lost turn is only logged
 STRING = {"type": "string"}
 YAML = (
     "- name: send\n  parameters:\n    type: object\n    properties:\n      from: {type: string}\n"
 )
 
 
-IS_OLD_SDK = genai.__version__.startswith("2.")
+SDK_VERSION = tuple(map(int, genai.__version__.split(".")[:2]))
+IS_OLD_SDK, HAS_INTERACTIONS = SDK_VERSION < (3, 0), SDK_VERSION >= (2, 9)
+needs_interactions = pytest.mark.skipif(not HAS_INTERACTIONS, reason="refused on this google-genai")
+needs_aliases = pytest.mark.skipif(
+    "use_json_schema"
+    not in inspect.signature(types.FunctionDeclaration.from_callable_with_api_option).parameters,
+    reason="this google-genai drops a field's alias before the guard sees it",
+)
 needs_continuation = pytest.mark.skipif(
     "continuation_token" not in types.Candidate.model_fields, reason="not in this google-genai"
 )
@@ -126,11 +137,11 @@ def sync(test):
 
 def mock_options(handle):
     """`http_options` for a client whose every HTTP request is answered by `handle`."""
-    transport = {"transport": httpx.MockTransport(handle)}
+    transport = {"transport": httpx.MockTransport(handle), "verify": NO_TRUST}
     return {
         "base_url": "http://mock.invalid",
         "client_args": transport,
-        "async_client_args": transport,
+        "async_client_args": {**transport, "ssl": NO_TRUST},
     }
 
 

@@ -12,9 +12,9 @@ from safetools import RESERVED, SchemaError, Toolbox, ToolFileError, lint, plan
 from safetools._schema.graph import Graph
 from safetools._schema.patterns import Matcher
 from safetools._schema.validation import Validator
-from safetools.testing._samples import sample
+from safetools.testing._model import sample
 
-from support import ask, declared_names, rules, tool
+from support import LOG, ask, declared_names, rules, tool
 
 
 def read(shared, pattern):
@@ -152,6 +152,10 @@ def test_each_reported_fault_gives_its_findings(shared):
         for severity in ("error", "warning"):
             found = {finding.rule for finding in findings if finding.severity == severity}
             expected = set(report["expect"][f"{severity}s"])
+            # The guard cures these by a move, so they are no errors.
+            cured = {"array-without-items", "misplaced-keyword", "empty-enum-value"}
+            cured &= set(report["expect"]["errors"])
+            expected = expected - cured if severity == "error" else expected | cured
             if "ref-siblings" in expected:  # reported on Vertex; the Developer API has no `ref`
                 expected.add("needs-json-schema")
             assert found == expected, report["id"]
@@ -162,7 +166,7 @@ def test_each_reported_response_is_noticed_or_passed_on(shared, gemini, logs):
     reports = json.loads((shared / "cases/reports.json").read_bytes())
     suspects = {}
     for report in (each for each in reports if "model_response" in each):
-        client = gemini.guarded(tools=report["declarations"], auto_rename=True)
+        client = gemini.guarded(tools=report["declarations"], auto_rename=True, **LOG)
         gemini.script(report["model_response"], report["model_response"])
         logs.clear()
         response = ask(client, tools=client.toolbox.tools)
@@ -174,5 +178,5 @@ def test_each_reported_response_is_noticed_or_passed_on(shared, gemini, logs):
         "title-inline": [["stock_pantry: jars[] [title-annotation]"]],
         "malformed-empty-content": [[]],
         "malformed-large-argument": [[]],
-        "unexpected-tool-call": [],
+        "unexpected-tool-call": [[]],
     }

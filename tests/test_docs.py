@@ -8,10 +8,11 @@ from collections import Counter
 
 import pytest
 
-from safetools import Toolbox
+from safetools import MalformedCallError, Toolbox
 from safetools._tools import shapes
+from safetools.testing import Collapse
 
-from support import ROOT, obj, python
+from support import ROOT, needs_aliases, obj, python
 from support import run as command
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -24,6 +25,7 @@ FRAMEWORKS = {
     "agno": "agno",
     "llama-index": "llama_index",
     "haystack": "haystack",
+    "crewai": "crewai",
 }
 RUN_ELSEWHERE = "frameworks", "sources"  # below, and as an example
 INTRODUCTION, *SECTIONS = re.split(r"\n#+ ", (ROOT / "docs/frameworks.md").read_text("utf-8"))
@@ -36,6 +38,7 @@ def blocks(text, language="python"):
 @pytest.fixture
 def run(environment, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
 
     def run(text):
         for name, content in re.findall(
@@ -80,11 +83,30 @@ def test_a_framework_sends_the_alias_and_enters_the_tool_with_the_original(run, 
     assert page.senders == ["example"]
 
 
+@pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.partition("\n")[0])
+def test_a_framework_lets_the_error_out_and_its_own_retries_end(run, gemini, recipe):
+    name = recipe.split()[0]
+    pytest.importorskip(FRAMEWORKS[name])
+    gemini.script(*[Collapse()] * 100)
+    if name == "agno":  # it gives any error as the result of the run
+        page = run(f"{INTRODUCTION}\n{recipe.replace('Agent(model', 'result = Agent(model')}")
+        assert "could not parse" in page.result.content
+    else:
+        with pytest.raises(Exception) as caught:
+            run(f"{INTRODUCTION}\n{recipe}")
+        chain = [caught.value]
+        for error in chain:
+            chain += [error.__cause__] * (error.__cause__ not in [None, *chain])
+        assert any(isinstance(error, MalformedCallError) for error in chain), chain
+    assert sum(request.method == "POST" for request in gemini.requests) == 3
+
+
 @pytest.mark.parametrize(
     "section",
     [each for each in SECTIONS if blocks(each) and each not in RECIPES],
     ids=lambda section: section.partition("\n")[0],
 )
+@needs_aliases
 def test_the_rest_of_the_frameworks_page_runs(run, section):
     assert "assert " in section
     run(f"{INTRODUCTION}\n{section}")
@@ -107,10 +129,10 @@ def test_ci_calls_the_readmes_commands():
     assert all(command in (ROOT / ".ci/run").read_text() for command in commands)
 
 
-def test_the_readme_shows_the_error_as_it_is_raised(run, capsys):
+def test_the_readme_shows_the_error_as_it_is_raised(run, capfd):
     text = PAGES[0].read_text("utf-8")
     run(text)
-    assert blocks(text, "text")[0] in capsys.readouterr().out
+    assert blocks(text, "text")[0] in capfd.readouterr().out
 
 
 def test_the_architecture_names_files_that_exist():
@@ -140,6 +162,26 @@ def test_no_two_classes_share_a_name():
     sources = (file.read_text("utf-8") for file in (ROOT / "safetools").rglob("*.py"))
     names = Counter(name for text in sources for name in re.findall(r"^class _?(\w+)", text, re.M))
     assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_the_architectures_reason_to_move_works_as_written():
+    (code,) = recipe("Adding a reason to move a schema")
+    done = python(
+        "-c",
+        f"""
+from safetools._check.rules.typed import *
+from safetools.testing import FakeGemini
+{code}
+schema = dict(type="object", properties=dict(a=dict(type="string", format="uri")))
+config = dict(tools=[dict(function_declarations=[dict(name="t", parameters=schema)])])
+with FakeGemini() as gemini:
+    for vertexai in (False, True):
+        client = gemini.guarded(vertexai=vertexai)
+        client.models.generate_content(model="m", contents="go", config=config)
+        print("parameters" in gemini.declarations()[0])
+""",
+    )
+    assert done.stdout == "True\nFalse\n", done.stderr
 
 
 def test_the_architectures_two_rules_work_as_written():

@@ -12,7 +12,7 @@ OUTPUTS = {
     "service/demo.py": [
         "GET /messages?from=cy (Bearer ann-token)",
         "DELETE /messages/7 (Bearer ann-token)",
-        "Bo, who may only read: delete it.\n  {'error': 'There is no tool named",
+        "Bo, who may only read: delete it.\n  Nothing ran",
         "Kept the old tools",
         "calendar.yaml:7:11",
         'POST /events {"for": 30}(Bearer ann-token)',
@@ -30,6 +30,12 @@ OUTPUTS = {
         "tool: search",
         'rename={"filter": "filter_"}',
         "'send': ['from', 'to'], 'search': ['query', 'filter']",
+    ],
+    "any_tool.py": ["genai.Client fails", "GuardedClient calls it: Sent from ann to bo."],
+    "lost_calls.py": [
+        "simulated",
+        "genai.Client   lost 33 of 200",
+        "GuardedClient  lost  0 of 200",
     ],
     "bisect_tools.py": ["finds: []", "tool: make_labels", 'rename={"print": "print_"}'],
 }
@@ -61,15 +67,17 @@ def test_the_quickstart_on_a_bad_file():
     assert (done.returncode, done.stderr.partition(":")[0]) == (1, "ToolFileError")
 
 
-def test_the_readme_shows_the_rollouts_commands_and_its_last_report():
-    done, readme = (
+def test_the_rollout_compares_two_deploys_and_bisects_an_incident_as_the_manual_shows():
+    done, page = (
         python(ROOT / "examples/rollout/demo.py"),
-        (ROOT / "README.md").read_text("utf-8"),
+        (ROOT / "docs/rollout.md").read_text("utf-8"),
     )
     steps = [step.partition("\n") for step in done.stdout.split("$ ")[1:]]
-    assert len(steps) == 4 and all(command in readme for command, _, _ in steps)
-    assert "record with --auto-rename" in steps[1][2]
-    assert "lost fewer" in steps[3][2] and steps[3][2].strip() in readme
+    assert len(steps) == 4 and all(command in page for command, _, _ in steps), done.stderr
+    (_, _, report), (_, _, diagnosis) = steps[2:]
+    assert report.split()[:12] == page[page.index("MODEL  ") :].split()[:12]
+    assert "from v1 to v2: fewer" in report and "torn" not in report
+    assert 'rename={"filter": "filter_"}' in diagnosis
     assert "import safetools" not in (ROOT / "examples/rollout/service.py").read_text()
 
 

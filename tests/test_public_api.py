@@ -3,6 +3,7 @@
 import dataclasses
 import importlib.metadata
 import inspect
+import pickle
 
 import click
 import pytest
@@ -15,8 +16,8 @@ from safetools._cli import main
 from safetools._client.guarded import ClientOptions
 
 GUARD = (
-    "*, tools=None, toolbox=None, policy=None, on_malformed='log', retry_malformed=0, "
-    "act_on=('malformed', 'leaked'), on_turn=None, observe=False, record=None, **options)"
+    "*, tools=None, toolbox=None, policy=None, on_malformed=None, retry_malformed=None, "
+    "act_on=None, on_turn=None, observe=False, record=None, label=None, **options)"
 )
 SIGNATURES = {
     "MalformedCallError.save": "(self, path)",
@@ -38,7 +39,7 @@ SIGNATURES = {
     "Toolbox.add": "(self, tools)",
     "Toolbox.load": "(self, path)",
     "Toolbox.add_mcp": "(self, session, prefix='', *, server=None, include=None, exclude=(), "
-    "skip_invalid=False, media=False)",
+    "skip_invalid=False, media=True)",
     "Toolbox.remove": "(self, *names)",
     "Toolbox.select": "(self, *names)",
     "Toolbox.handler": "(self, name)",
@@ -58,19 +59,21 @@ FIELDS = {
     "Diagnosis": "outcome tools properties rename trials remark",
     "Trial": "purpose tools rename failed",
     "Turn": "time api model response_id outcome is_lost finish_reason tools attempt retried "
-    "tokens names",
+    "tokens names label",
     "testing.Call": "name args",
     "testing.Collapse": "kind",
     "testing.Failure": "status message",
     "testing.Request": "method path body",
 }
 POLICY_FLAGS = "--case --rename --rename-tool --auto-rename --allow --ignore --config"
+MCP_FLAGS = "--mcp --mcp-timeout --mcp-env"
 FLAGS = {
-    "lint": f"--mcp --mcp-timeout --format --strict --one-set --skip-other-files {POLICY_FLAGS}",
-    "plan": f"--mcp --mcp-timeout --format {POLICY_FLAGS}",
+    "lint": f"{MCP_FLAGS} --format --strict --one-set --skip-other-files {POLICY_FLAGS}",
+    "plan": f"{MCP_FLAGS} --format {POLICY_FLAGS}",
     "rules": "--all",
-    "run": f"--observe --record --retry-malformed --act-on {POLICY_FLAGS}",
-    "report": "--format",
+    "run": "--observe --record --label --incidents --retry-malformed --on-malformed --act-on "
+    + POLICY_FLAGS,
+    "report": "--since --format",
     "bisect": f"--model --prompt --incident --confirm --max-calls --dry-run {POLICY_FLAGS}",
 }
 
@@ -125,7 +128,7 @@ def test_type_checkers_know_every_keyword_of_the_client():
     assert {field.name for field in dataclasses.fields(safetools.Policy)} == OPTIONS
     assert (
         ClientOptions.__annotations__.keys() - OPTIONS
-        == inspect.signature(genai.Client).parameters.keys()
+        == inspect.signature(genai.Client).parameters.keys() | {"enterprise"}  # not in 1.65
     )
 
 
@@ -138,3 +141,13 @@ def test_every_error_is_exported():
 
 def test_the_version_is_that_of_the_distribution():
     assert safetools.__version__ == importlib.metadata.version("safetools")
+
+
+@pytest.mark.parametrize("name", [name for name in safetools.__all__ if name.endswith("Error")])
+def test_an_error_pickles_under_its_public_name(name):
+    kind = getattr(safetools, name)
+    is_of_findings = issubclass(kind, safetools.SchemaError)
+    error = kind([safetools.Finding("keyword", "error", "t")] if is_of_findings else "text")
+    pickled = pickle.dumps(error)
+    assert b"safetools._" not in pickled
+    assert (type(copy := pickle.loads(pickled)), str(copy)) == (kind, str(error))

@@ -5,6 +5,8 @@ import json
 import os
 import sys
 
+from google import genai
+
 from safetools import install
 from safetools.testing import FakeGemini
 
@@ -89,7 +91,7 @@ def main(tracer, way, order):
         if way == "install":
             install(auto_rename=True)
         client = gemini.guarded(auto_rename=True) if way == "client" else gemini.client()
-        assert client.interactions
+        assert genai.__version__.startswith("1.") or client.interactions  # refused before 2.9
         return client
 
     with FakeGemini() as gemini:

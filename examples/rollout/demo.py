@@ -1,9 +1,12 @@
-"""Takes `service.py` through observe, report, guard and report, with no change to its code.
+"""Takes `service.py` through two deploys, a report and a bisection, with no change to its code.
 
-The model is simulated: it loses a quarter of the turns that offer `from`, and 2% of the others.
+The model is simulated. It loses each turn that offers `from`, or `filter`, which no rule knows, and
+now and then another.
 """
 
+import itertools
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -13,19 +16,30 @@ from pathlib import Path
 from safetools.testing import FakeGemini
 
 COMMANDS = [
-    "safetools run --observe --record turns.jsonl -- python service.py",
-    "safetools report turns.jsonl",
-    "safetools run --auto-rename --record turns.jsonl -- python service.py",
-    "safetools report turns.jsonl",
+    "safetools run --label v1 --observe --record - -- python service.py > v1.log",
+    "safetools run --label v2 --auto-rename --record - --incidents lost "
+    "-- python service.py > v2.log",
+    "cat v1.log v2.log | safetools report -",
+    "safetools bisect --incident lost/malformed-1.json",
 ]
-PROGRAMS = {"python": [sys.executable], "safetools": [sys.executable, "-m", "safetools"]}
+PYTHON = shlex.quote(sys.executable)
+readings = itertools.count()
 
-with FakeGemini(failure_rate=0.25, noise=0.02) as gemini, tempfile.TemporaryDirectory() as folder:
+
+def loses_the_turn(tools: list[dict]) -> bool:
+    names = {name for tool in tools for name in tool["parameters"]["properties"]}
+    return bool(names & {"from", "filter"}) or ("thread" in names and next(readings) % 20 == 0)
+
+
+with (
+    FakeGemini(trigger=loses_the_turn) as gemini,
+    tempfile.TemporaryDirectory() as folder,
+):
     shutil.copy(Path(__file__).with_name("service.py"), folder)
     for command in COMMANDS:
-        words = [part for word in command.split() for part in PROGRAMS.get(word, [word])]
-        environment = {**os.environ, **gemini.environ}
-        done = subprocess.run(words, cwd=folder, env=environment, capture_output=True, text=True)
+        line = command.replace("python", PYTHON).replace("safetools ", f"{PYTHON} -m safetools ")
+        options = {"cwd": folder, "env": {**os.environ, **gemini.environ}, "text": True}
+        done = subprocess.run(line, shell=True, capture_output=True, **options)
         if done.returncode:
-            sys.exit(done.stderr)
-        print(f"$ {command}\n{done.stdout}")  # the service's log is left out
+            sys.exit(done.stderr + done.stdout)
+        print(f"$ {command}\n{done.stdout}")

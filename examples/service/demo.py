@@ -43,16 +43,16 @@ async def main(gemini: FakeGemini, folder: Path, api_url: str) -> None:
     assistant = Assistant(folder, api_url, api_key="none", http_options=gemini.http_options)
     histories: dict[User, list[object]] = {ANN: [], BO: []}
 
-    async def say(user: User, prompt: str, call: Call) -> None:
+    async def say(user: User, prompt: str, call: Call, then: str = "Done.") -> None:
         print(prompt)
-        gemini.script(call, "Done.")
+        gemini.script(call, then)
         text = "".join([each async for each in assistant.answer(user, histories[user], prompt)])
-        result = gemini.requests[-1].body["contents"][-1]["parts"][0]["functionResponse"]
-        print(f"  {result['response']} -> {text}")
+        result = gemini.requests[-1].body["contents"][-1]["parts"][0].get("functionResponse")
+        print(f"  {result['response'] if result else 'Nothing ran'} -> {text}")
 
     await say(ANN, "Ann: any mail from Cy?", Call("list_mail", {"from_": "cy"}))
     await say(ANN, "Ann: delete it.", Call("delete_mail", {"id_": 7.0}))
-    await say(BO, "Bo, who may only read: delete it.", Call("delete_mail", {"id_": 7}))
+    await say(BO, "Bo, who may only read: delete it.", Call("delete_mail", {"id_": 7}), "I can't.")
 
     (folder / "calendar.yaml").write_text(CALENDAR.replace("integer", "int"))
     assistant.reload()

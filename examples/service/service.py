@@ -34,7 +34,7 @@ class Assistant:
         self.toolbox.fallback(self.call_api)  # first, so that no tool is ever without a handler
         self.toolbox.load(folder)  # at start-up a bad tool raises, and the deploy stops
         assert_clean(self.toolbox.tools, policy=POLICY)  # and so do too many of them
-        self.client = GuardedClient(toolbox=self.toolbox, retry_malformed=1, **connection)
+        self.client = GuardedClient(toolbox=self.toolbox, **connection)
 
     def reload(self) -> None:
         try:
@@ -77,5 +77,5 @@ class Assistant:
                 history[:] = chat.get_history()
                 return
             current_user.set(user)
-            message = await box.arespond(calls, only=offered)
+            message = await box.arespond(calls)
         yield "That took too many steps."

@@ -1,4 +1,4 @@
-"""Every error that safetools raises. Each holds data, and is formatted last."""
+"""Every error that safetools raises."""
 
 import os
 import textwrap
@@ -8,9 +8,12 @@ from typing import Any
 from safetools._base.findings import Finding
 from safetools._base.incident import without_secrets, write_incident
 from safetools._base.names import counted
+from safetools._base.policy import Policy, unread_policy
 from safetools._base.ranking import for_reading
 from safetools._base.rule_table import RULES
 from safetools._base.turn import LossKind
+
+_MOST_SHOWN = 50
 
 
 class SafetoolsError(Exception):
@@ -20,13 +23,18 @@ class SafetoolsError(Exception):
 class SchemaError(SafetoolsError, ValueError):
     """Tool declarations that must not be sent. `findings` has every error among them."""
 
-    def __init__(self, findings: Iterable[Finding]) -> None:
+    def __init__(self, findings: Iterable[Finding], note: str = "") -> None:
         self.findings = list(findings)
+        self._note = note
         super().__init__(self.findings)
 
     def __str__(self) -> str:
-        lines = (textwrap.indent(str(finding), "  ") for finding in for_reading(self.findings))
-        return "\n".join([self._headline(), *lines])
+        findings = for_reading(self.findings)
+        lines = [*map(str, findings[:_MOST_SHOWN])]
+        if len(findings) > _MOST_SHOWN:
+            lines.append(f"and {len(findings) - _MOST_SHOWN:,} more")
+        details = "\n".join(filter(None, [*lines, self._note]))
+        return f"{self._headline()}\n{textwrap.indent(details, '  ')}"
 
     def _headline(self) -> str:
         only_names = all(_is_about_names(f) and f.rule != "duplicate-tool" for f in self.findings)
@@ -92,8 +100,11 @@ class MalformedCallError(SafetoolsError):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an incident for `bisect`. It holds the prompt, so only its owner can read it."""
+        write_incident(path, self._without_secrets())
+
+    def _without_secrets(self) -> dict[str, Any]:
         request, response = without_secrets([self.request, self.response])
-        write_incident(path, {**self._incident(), "request": request, "response": response})
+        return {**self._incident(), "request": request, "response": response}
 
     def _incident(self) -> dict[str, Any]:
         about = {"model": self.model, "kind": self.kind, "attempts": self.attempts}
@@ -131,8 +142,9 @@ def _is_about_names(finding: Finding) -> bool:
     return finding.rule in RULES and RULES[finding.rule].is_about_names
 
 
-def raise_errors(findings: Iterable[Finding]) -> None:
+def raise_errors(findings: Iterable[Finding], policy: Policy | None = None) -> None:
+    """Raise if a finding is an error. `policy` is the one that a program was given."""
     errors = [finding for finding in findings if finding.severity == "error"]
     if errors:
         about_names = any(map(_is_about_names, errors))
-        raise (SchemaNameError if about_names else SchemaError)(errors)
+        raise (SchemaNameError if about_names else SchemaError)(errors, unread_policy(policy))

@@ -1,10 +1,10 @@
-"""What the lint reports."""
+"""`Finding`, one fault that the lint reports, and its place in a file."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from safetools._base.names import printable
+from safetools._base.names import printable, shortened
 
 Severity = Literal["error", "warning"]
 Step = str | int
@@ -51,8 +51,8 @@ class Finding:
 
     def __str__(self) -> str:
         parts = (place(self), self.tool, f"{self.message} [{self.rule}]")
-        text = printable(": ".join(filter(None, parts)))
-        return f"{text}\n  help: {printable(self.hint)}" if self.hint else text
+        text = printable(": ".join(map(shortened, filter(None, parts))))
+        return f"{text}\n  help: {printable(shortened(self.hint))}" if self.hint else text
 
 
 def place(finding: Finding) -> str:

@@ -1,9 +1,11 @@
-"""The file that keeps a lost turn for `bisect`."""
+"""Writes and reads incidents: files that keep a lost turn, less its secrets, for `bisect`."""
 
+import contextlib
 import json
 import os
 import re
 import tempfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +16,37 @@ FORMAT_VERSION = 1
 
 # Where built-in tools keep credentials: Maps, search APIs, and the headers for an MCP server.
 _SECRET = re.compile(r"api_?key|api_?auth|auth_?config|headers|authorization", re.IGNORECASE)
-# All but its two groups is dropped from an address: the user, the password and the query.
-_URL = re.compile(r"\A(\s*[\w+.-]+://)(?:[^/?#]*@)?([^?#]*).*", re.DOTALL)
+# The groups are the scheme, the host and the path. A user, a password or a query is in none.
+_URL = re.compile(r"\A(\s*[\w+.-]+://)(?:[^/?#]*@)?([^/?#]*)([^?#]*).*", re.DOTALL)
+_VIDEO = re.compile(r"https://(www\.)?youtube\.com/watch\?v=[\w-]+")
+_ALL_SECRET = ("environment", "webhook_config")  # of an interaction, which is never sent again
 _TOOL_LISTS = ("tools", "added_tools", "removed_tools")
 _AROUND_TOOLS = ("setup", "interaction", "input", "steps", "agent_config")
 
 
 def write_incident(path: str | os.PathLike[str], incident: dict[str, Any]) -> None:
-    """Write a new file that only its owner can read, and move it to `path` once it is whole."""
+    with _written(Path(path).absolute().parent, incident) as temporary:
+        temporary.replace(path)
+
+
+def write_incident_once(paths: Sequence[Path], incident: dict[str, Any]) -> None:
+    """Write to the first of `paths` that is still free, whatever other processes do."""
+    with _written(paths[0].parent, incident) as temporary:
+        for path in paths:
+            with contextlib.suppress(FileExistsError):
+                return path.hardlink_to(temporary)
+    return None
+
+
+@contextlib.contextmanager
+def _written(folder: Path, incident: dict[str, Any]) -> Iterator[Path]:
+    """A whole temporary file that only its owner can read."""
     text = json.dumps({"version": FORMAT_VERSION, **incident}, indent=2)
-    descriptor, temporary = tempfile.mkstemp(dir=Path(path).absolute().parent, suffix=".partial")
+    descriptor, temporary = tempfile.mkstemp(dir=folder, suffix=".partial")
     try:
         with os.fdopen(descriptor, "w", encoding="utf-8") as file:
             file.write(text + "\n")
-        Path(temporary).replace(path)
+        yield Path(temporary)
     finally:
         Path(temporary).unlink(missing_ok=True)
 
@@ -55,18 +74,34 @@ def read_incident(path: str | os.PathLike[str]) -> dict[str, Any]:
     return dict(incident)
 
 
-def without_secrets(value: Any, is_builtin: bool = False) -> Any:
-    """A request or an answer, less the credentials in its built-in tools."""
+def without_secrets(value: Any) -> Any:
+    """A request or an answer, less the credentials in its built-in tools and its files' URIs."""
+    return _without_signatures(_without_credentials(value))
+
+
+def _without_signatures(value: Any) -> Any:
     if isinstance(value, list):
-        return [without_secrets(item, is_builtin) for item in value]
+        return [_without_signatures(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    copy = {key: _without_signatures(member) for key, member in value.items()}
+    for key in ("uri",) if "type" in value else ("fileUri", "file_uri"):
+        if isinstance(uri := value.get(key), str) and not _VIDEO.fullmatch(uri):
+            copy[key] = _URL.sub(r"\1\2\3", uri)
+    return copy
+
+
+def _without_credentials(value: Any, is_builtin: bool = False) -> Any:
+    if isinstance(value, list):
+        return [_without_credentials(item, is_builtin) for item in value]
     if isinstance(value, str) and is_builtin:
-        return _URL.sub(r"\1\2", value)
+        return _URL.sub(r"\1\2" if "http" in value[:10].lower() else r"\1\2\3", value)
     if not isinstance(value, dict) or value.get("type") == "function":
         return value
     return {
         key: member
         if key in GROUP_KEYS or not (is_builtin or key in _TOOL_LISTS or key in _AROUND_TOOLS)
-        else without_secrets(member, is_builtin or key in _TOOL_LISTS)
+        else _without_credentials(member, is_builtin or key in _TOOL_LISTS)
         for key, member in value.items()
-        if not (is_builtin and _SECRET.fullmatch(key))
+        if not (_SECRET.fullmatch(key) if is_builtin else key in _ALL_SECRET)
     }

@@ -1,4 +1,4 @@
-"""Locks that a forked child never finds held."""
+"""Locks and a lazy attribute that are safe across `fork`."""
 
 import os
 import threading

@@ -1,5 +1,6 @@
 """Log events, sent to the application's own logging. Nothing here configures it."""
 
+import contextlib
 import logging
 import sys
 from collections.abc import Hashable
@@ -13,15 +14,28 @@ _logged: Lru[bool] = Lru(4_000_000)
 
 
 def log(level: Literal["info", "warning"], event: str, **fields: object) -> None:
-    """Log to the application's structlog if it has one, or else to the logger `safetools`."""
-    fields = _as_text(fields)
-    structlog = sys.modules.get("structlog")  # what was never imported is not configured
-    if structlog and structlog.is_configured():
-        getattr(structlog.get_logger("safetools"), level)(event, **fields)
-        return
-    fields = {"event": event, **fields}
-    text = " ".join(f"{name}={value!r}" for name, value in fields.items())
-    getattr(logging.getLogger("safetools"), level)(text, extra=fields, stacklevel=2)
+    """Log to the application's structlog if it has one, or else to the logger `safetools`.
+
+    A fault in the application's logging is dropped, since no event is worth a request.
+    """
+    with contextlib.suppress(Exception):
+        fields = _as_text(fields)
+        structlog = sys.modules.get("structlog")  # what was never imported is not configured
+        if structlog and structlog.is_configured():
+            getattr(structlog.get_logger("safetools"), level)(event, **fields)
+        else:
+            _log_a_record(logging.getLevelName(level.upper()), {"event": event, **fields})
+
+
+def _log_a_record(level: int, fields: dict[str, object]) -> None:
+    logger = logging.getLogger("safetools")
+    if logger.isEnabledFor(level):
+        text = " ".join(f"{name}={value!r}" for name, value in fields.items())
+        file, line, function, _ = logger.findCaller(stacklevel=3)
+        record = logger.makeRecord(logger.name, level, file, line, text, (), None, function)
+        # `extra=` would raise for a name that the application's record factory has set.
+        record.__dict__ = {**fields, **vars(record)}
+        logger.handle(record)
 
 
 def _as_text(value: Any) -> Any:

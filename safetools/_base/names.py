@@ -1,4 +1,4 @@
-"""The names that Python and Gemini set apart, and how to write any name into a message."""
+"""Python's keywords, Gemini's limits on names, and helpers that put a name into a message."""
 
 import difflib
 import enum
@@ -64,6 +64,11 @@ def printable(text: str) -> str:
     if not text.isprintable():
         text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
     return _RUNNER_COMMAND.sub(lambda start: f"{start[0][:-1]}\\x{ord(start[0][-1]):x}", text)
+
+
+def shortened(text: str, limit: int = 1000) -> str:
+    """`text`, less its middle if it is over the limit."""
+    return text if len(text) <= limit else f"{text[: limit - 100]} ... {text[-100:]}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,5 +1,6 @@
-"""What to rename and what to let pass, as one frozen value."""
+"""`Policy`: the options that say which names to rename, and which rules to apply."""
 
+import contextlib
 import dataclasses
 import os
 from collections.abc import Collection, Iterable, Mapping
@@ -101,6 +102,38 @@ def resolve(policy: Policy | None, options: Mapping[str, Any]) -> Policy:
     if policy is None:
         return Policy(**options)
     return dataclasses.replace(policy, **options) if options else policy
+
+
+def nearest_settings(*starts: Path) -> Path | None:
+    """The `pyproject.toml` in or above the first of these folders that has one."""
+    files = (folder / "pyproject.toml" for start in starts for folder in (start, *start.parents))
+    return next((file for file in files if file.is_file()), None)
+
+
+def unread_policy(policy: Policy | None) -> str:
+    """A note for an error, if the command line would find options that `policy` lacks."""
+    with contextlib.suppress(OSError, ValueError):
+        if policy and (file := nearest_settings(Path.cwd())):
+            given, written = as_options(policy), as_options(Policy.load(file))
+            if any(given.get(option) != value for option, value in written.items()):
+                path = quoted(os.path.relpath(file))
+                return (
+                    f"note: `safetools lint` goes by [tool.safetools] in {path}, which this "
+                    f"program was not given; pass policy=Policy.load({path})"
+                )
+    return ""
+
+
+launchers_options: dict[str, Any] = {}  # the policy of `safetools run`, in a process beneath it
+
+
+def own_or_launchers(policy: Policy | None, options: Mapping[str, Any]) -> Policy:
+    """The policy of a client or a toolbox. One that is given none takes that of `safetools run`."""
+    return resolve(policy, options if policy is not None or options else launchers_options)
+
+
+def without_renames(policy: Policy) -> Policy:
+    return Policy(allow=policy.allow, ignore=policy.ignore)
 
 
 def as_options(policy: Policy) -> dict[str, Any]:

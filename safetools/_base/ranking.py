@@ -1,4 +1,4 @@
-"""Puts findings in the order that a reader needs, with the real fault first."""
+"""Sorts findings by importance, and folds repeated ones into one."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -40,7 +40,7 @@ def tally(findings: Sequence[Finding]) -> str:
     """The distinct names, the most frequent first: `id (60), type (53)`."""
     counts = Counter(finding.name for finding in findings)
     named = [f"{name} ({count})" for name, count in counts.most_common(_MOST_NAMED)]
-    return printable(", ".join(named + ["..."] * (len(counts) > _MOST_NAMED)))
+    return printable(", ".join([*named, "..."] if len(counts) > _MOST_NAMED else named))
 
 
 def folded(precautions: Sequence[Finding]) -> list[Finding]:
@@ -62,17 +62,23 @@ def folded(precautions: Sequence[Finding]) -> list[Finding]:
     return [Finding(first.rule, first.severity, "", "", "", "", message, hint, *where)]
 
 
-def once_per_name(errors: Sequence[Finding]) -> list[Finding]:
-    """The errors, with one for a property name that is refused again and again, for one reason."""
+def without_repeats(findings: Sequence[Finding]) -> list[Finding]:
+    """The findings, with one for a name or a shared schema that has one fault again and again."""
     groups: defaultdict[object, list[int]] = defaultdict(list)
-    for index, error in enumerate(errors):
-        is_of_the_name = error.path and error.rule in RULES and RULES[error.rule].is_cured_by_alias
-        groups[(error.rule, error.name, error.hint) if is_of_the_name else index].append(index)
-    kept = dict(enumerate(errors))
+    for index, each in enumerate(findings):
+        is_of_the_name = each.rule in RULES and RULES[each.rule].is_cured_by_alias
+        place = (
+            each.name
+            if is_of_the_name
+            else (each.path, each.message.rpartition(" (")[0] or each.message)
+        )
+        groups[(each.rule, place, each.hint) if each.path or each.pointer else index].append(index)
+    kept = dict(enumerate(findings))
     for first, *others in (each for each in groups.values() if len(each) > _MOST_REPEATED):
-        tools = {(errors[index].file, errors[index].tool) for index in (first, *others)}
-        count = f"{len(others) + 1} properties of {counted(len(tools), 'tool')} have this name"
-        kept[first] = replace(errors[first], message=f"{errors[first].message}; {count}")
+        tools = {(findings[index].file, findings[index].tool) for index in (first, *others)}
+        count = f"{len(others) + 1} properties of {counted(len(tools), 'tool')} have this"
+        count += " name" if RULES[findings[first].rule].is_cured_by_alias else ""
+        kept[first] = replace(findings[first], message=f"{findings[first].message}; {count}")
         for index in others:
             del kept[index]
     return list(kept.values())
@@ -80,4 +86,8 @@ def once_per_name(errors: Sequence[Finding]) -> list[Finding]:
 
 def for_reading(findings: Iterable[Finding]) -> list[Finding]:
     keywords, other_errors, precautions, warnings = by_weight(findings)
-    return [*once_per_name([*keywords, *other_errors]), *folded(precautions), *warnings]
+    return [
+        *without_repeats([*keywords, *other_errors]),
+        *folded(precautions),
+        *without_repeats(warnings),
+    ]

@@ -6,6 +6,7 @@ Each line is one `write` to a file that is open for appending, so lines never in
 import functools
 import json
 import os
+import select
 from typing import Any
 
 from safetools._base.findings import Finding
@@ -14,9 +15,10 @@ from safetools._base.log import log
 from safetools._base.turn import Turn
 
 RECORD_VERSION = 1
-LINE_START = '{"version": '
 
 _MOST_DISTINCT = 20_000
+_LONGEST_LINE = 4096  # a pipe keeps a write whole up to this size
+_MILLISECONDS_FOR_A_READER = 1000
 # A pipe that nobody reads must not hold up a request.
 _FLAGS = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_NONBLOCK", 0)
 _lock = fork_safe_lock()
@@ -55,7 +57,8 @@ class Recorder:
             if once and (line in self._distinct or len(self._distinct) >= _MOST_DISTINCT):
                 return
             try:
-                causes += ["the file was deleted, so a new one is begun"] * self._follow_path()
+                if self._follow_path():
+                    causes.append("the file was deleted, so a new one is begun")
                 self._write(line)
             except OSError as error:
                 causes.append(error.strerror or type(error).__name__)
@@ -91,7 +94,7 @@ class Recorder:
         self._size, self._is_mid_line = 0, False
 
     def _write(self, line: bytes) -> None:
-        line = b"\n" * self._is_mid_line + line
+        line = b"\n" + line if self._is_mid_line else line
         self._is_mid_line = os.write(self._descriptor, line) < len(line)
         if self._is_mid_line:
             raise OSError(0, "there was room for only part of a line")
@@ -104,8 +107,35 @@ class Recorder:
         self._close()
 
 
+class _StandardOutput(Recorder):
+    """Writes to the process's standard output, which its own code and other processes use too."""
+
+    _is_stalled = False
+
+    def check(self) -> None:
+        pass
+
+    def _follow_path(self) -> bool:
+        return False
+
+    def _write(self, line: bytes) -> None:
+        # Asking first spares a request both SIGPIPE and an endless wait for a reader.
+        if hasattr(select, "poll"):
+            (output := select.poll()).register(1, select.POLLOUT)
+            events = output.poll(0 if self._is_stalled else _MILLISECONDS_FOR_A_READER)
+            self._is_stalled = events != [(1, select.POLLOUT)]
+        if self._is_stalled:
+            raise OSError(0, "standard output is closed, or nobody reads it")
+        os.write(1, line)
+
+
+_standard_output = _StandardOutput("-")
+
+
 def recorder(path: str | os.PathLike[str]) -> Recorder:
     """The process's recorder for a file, which stays the same file if the directory changes."""
+    if path == "-":
+        return _standard_output
     return _recorder(os.path.abspath(os.fsdecode(path)))  # noqa: PTH100
 
 
@@ -120,4 +150,8 @@ def _stat(file: str | int) -> os.stat_result | None:
 
 
 def _line(kind: str, fields: dict[str, Any]) -> bytes:
-    return json.dumps({"version": RECORD_VERSION, "type": kind, **fields}).encode() + b"\n"
+    line = json.dumps({"version": RECORD_VERSION, "type": kind, **fields}).encode() + b"\n"
+    if len(line) <= _LONGEST_LINE:
+        return line
+    longest = max(fields, key=lambda key: len(json.dumps(fields[key])))
+    return _line(kind, {**fields, longest: fields[longest][: len(fields[longest]) // 2]})

@@ -21,6 +21,7 @@ class Subject(enum.Enum):
 
     NAME = enum.auto()  # a property's wire name -> what is wrong with it, or `None`
     SCHEMA = enum.auto()  # a `Graph` -> `NodeDefect`s
+    LIVE_SCHEMA = enum.auto()  # the same, for a schema that Live does not take as it is
     RENAMING = enum.auto()  # a `Renaming` -> `NodeDefect`s
     TOOL = enum.auto()  # a `ToolToSend` -> `Defect`s, which its `defect` makes
     SET = enum.auto()  # whatever it needs -> `Defect`s. `_check/sets.py` calls each by name
@@ -37,13 +38,26 @@ class Grade(enum.StrEnum):
 
 
 class Field(enum.Enum):
-    """The schemas that a rule is about. The toolbox moves some from `parameters`."""
+    """The field whose schemas a rule is about."""
 
     BOTH = "either schema field"
     TYPED = "`parameters`"
     JSON = "`parameters_json_schema`"
-    TYPED_AS_WRITTEN = "`parameters`, unless the toolbox sends it"
     NEITHER = "tools as a whole"
+
+
+class Backend(enum.Flag):
+    """The services that serve Gemini, which refuse different things."""
+
+    NEITHER = 0
+    DEVELOPER_API = enum.auto()
+    VERTEX = enum.auto()
+    BOTH = DEVELOPER_API | VERTEX
+
+    @classmethod
+    def of(cls, model: str) -> "Backend":
+        """The one that a request goes to, by the model's name as the SDK writes it."""
+        return cls.VERTEX if model.startswith(("projects/", "publishers/")) else cls.DEVELOPER_API
 
 
 class Defect(NamedTuple):
@@ -89,8 +103,10 @@ class Check(NamedTuple):
 
     rule: Rule
     run: Callable[..., Any]
+    moves_on: Backend  # where what it finds is a reason to move the schema out of `parameters`
 
 
+PRECAUTION = "reserved-word"  # the one error that no report backs
 RULES: dict[str, Rule] = {}
 CHECKS: defaultdict[Subject, list[Check]] = defaultdict(list)
 REQUEST_CHECKS: defaultdict[Subject, list[Check]] = defaultdict(list)  # a part of those
@@ -104,6 +120,7 @@ def rule(
     subject: Subject = Subject.SCHEMA,
     field: Field | None = None,
     on_requests: bool = False,
+    moves_on: Backend = Backend.NEITHER,
     is_about_names: bool = False,
     can_be_ignored: bool = True,
     is_cured_by_alias: bool = False,
@@ -112,6 +129,7 @@ def rule(
 
     Every rule runs in `lint` and on an addition to the toolbox. One that is `on_requests` also runs
     in `plan` and on each request, which its errors stop. Rules on a name or a renaming always are.
+    A rule on `parameters` with `moves_on` has the guard move the schema, on those back ends.
     """
     field = field or (Field.NEITHER if subject in (Subject.TOOL, Subject.SET) else Field.BOTH)
 
@@ -119,18 +137,22 @@ def rule(
         page = inspect.getdoc(function) or ""
         flags = is_about_names, can_be_ignored, is_cured_by_alias
         RULES[name] = Rule(name, severity, field, grade, sources, page, *flags)
-        return part_of(name, subject=subject, on_requests=on_requests)(function)
+        return part_of(name, subject=subject, on_requests=on_requests, moves_on=moves_on)(function)
 
     return enter
 
 
 def part_of(
-    name: str, *, subject: Subject = Subject.SCHEMA, on_requests: bool = False
+    name: str,
+    *,
+    subject: Subject = Subject.SCHEMA,
+    on_requests: bool = False,
+    moves_on: Backend = Backend.NEITHER,
 ) -> Callable[[C], C]:
     """Add the decorated function to a rule that has more than one thing to check."""
 
     def enter(function: C) -> C:
-        CHECKS[subject].append(check := Check(RULES[name], function))
+        CHECKS[subject].append(check := Check(RULES[name], function, moves_on))
         if on_requests or subject in (Subject.NAME, Subject.RENAMING):
             REQUEST_CHECKS[subject].append(check)
         name_defects.cache_clear()
@@ -143,7 +165,7 @@ def part_of(
 def name_defects(wire_name: str) -> tuple[tuple[Rule, str], ...]:
     """Each rule that a property's wire name breaks, and what it says."""
     found = []
-    for broken, run in CHECKS[Subject.NAME]:
+    for broken, run, _ in CHECKS[Subject.NAME]:
         if defect := run(wire_name):
             found.append((broken, defect))
     return tuple(found)

@@ -1,10 +1,11 @@
-"""`Turn`: what became of one attempt at a request."""
+"""`Turn`: the outcome of one attempt at a request, and the names of the outcomes."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 Api = Literal["generate", "interactions", "live", "batch"]
-LossKind = Literal["malformed", "leaked", "cut-off", "empty", "stopped"]
+LossKind = Literal["malformed", "altered", "unexpected", "leaked", "cut-off", "empty", "stopped"]
+LOSSES = frozenset[str](get_args(LossKind))
 TurnOutcome = Literal["called", "answered", "blocked", LossKind]
 NameSafety = Literal["clean", "renamed", "unsafe"]
 
@@ -22,6 +23,7 @@ class Turn:
         tokens: What the attempt cost in all, if the server said.
         names: `"unsafe"` if the request sent a name that a rule refuses, `"renamed"` if all such
             names had aliases, and otherwise `"clean"`. `reserved-word` does not count.
+        label: The name of the deploy, by which `safetools report` compares it with others.
     """
 
     time: float
@@ -36,3 +38,4 @@ class Turn:
     retried: bool
     tokens: int | None
     names: NameSafety
+    label: str = ""

@@ -1,4 +1,4 @@
-"""What a search found."""
+"""`Diagnosis` and `Trial`: the results of `bisect`."""
 
 import json
 from collections.abc import Mapping

@@ -59,7 +59,7 @@ class Evidence:
         return [weight / whole for weight in weights]
 
     def next_subset(self, guilt: list[float]) -> list[int]:
-        """The tools that hold half of the suspicion, whose trial tells the most."""
+        """The likeliest culprits, up to a total probability of one half. That tells the most."""
         ranked = sorted(range(len(guilt)), key=guilt.__getitem__, reverse=True)
         left = sum(guilt) / 2
         if guilt[ranked[0]] > left:  # a clear suspect: compare it with all the others

@@ -1,4 +1,4 @@
-"""The renames that a search may try, on top of the policy that production has."""
+"""Finds the renames that a search can safely try as a cure."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""The steps of the search. It sends nothing itself.
+"""Decides which trial to make next, until a tool is found guilty. It sends nothing itself.
 
 While a fault shows every time, one trial settles each question, and halving finds the tool. Once
 equal requests have differed, every trial so far is weighed as evidence instead.
@@ -6,13 +6,13 @@ equal requests have differed, every trial so far is weighed as evidence instead.
 
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 from safetools._base.frozen import FrozenMap
 from safetools._base.policy import Policy
 from safetools._base.rule_table import property_rule
 from safetools._bisect.diagnosis import Diagnosis, Outcome, Trial
 from safetools._bisect.evidence import Evidence
-from safetools._bisect.narrowing import smallest_subset
 from safetools._bisect.renames import TrialRenames
 from safetools._check.tool import check
 from safetools._tools.declaration import Declaration
@@ -29,6 +29,9 @@ _ODDS_FOR_A_CURE, _ODDS_AGAINST = 1000, 10
 _NO_CURE = "no rename of a property cures it; look at its name, description and structure"
 _MORE_CALLS = "raise max_calls to let the search finish"
 _NO_RENAME = FrozenMap()
+
+
+T = TypeVar("T")
 
 
 class _Stop(Exception):
@@ -104,6 +107,9 @@ class Search:
         self._guilty = guilty
         cure = self._find_cure(lambda rename: not self._trials("rename", guilty, rename)[0])
         if not cure:
+            everything = FrozenMap(self._renames.candidates(guilty)[0])
+            if everything and len(guilty) == 1:  # a pair has spent its trials
+                self._trials("rename", guilty, everything, _PASSES_TO_ACQUIT)  # once may be chance
             if all(trial.failed for trial in self.trials) and self._trials("control", [])[0]:
                 raise _Stop("not-reproduced", "it fails with no tools too")
             if any(not all(v) for (_, rename), v in self._verdicts.items() if rename):
@@ -224,3 +230,32 @@ def expected_calls(declarations: Sequence[Declaration], confirm: int) -> int:
     sizes = (len(check(each, Policy(), structure=False).property_names) for each in declarations)
     halvings = (len(declarations) - 1).bit_length() + max(sizes, default=0).bit_length()
     return confirm + halvings + 7  # the checks of the tool and of the fix, and a wrong first guess
+
+
+def smallest_subset(
+    items: Sequence[T], has_effect: Callable[[list[T]], bool], *, most: int, first_cut: int = 0
+) -> list[T] | None:
+    """At most `most` of `items` that were seen to have the effect, or `None`.
+
+    The shortest prefix with the effect ends in an item that is needed. That item is kept, and the
+    search goes on before it until the kept ones suffice, so a pair costs twice one item rather
+    than a try of every pair. `first_cut` is the length of a prefix that is likely to be enough.
+    """
+    essential: list[T] = []
+    rest = list(items)
+    while rest and len(essential) < most:
+        without, with_effect = 0, len(rest)
+        while with_effect - without > 1:
+            cut = first_cut if without < first_cut < with_effect else (without + with_effect) // 2
+            if has_effect(rest[:cut] + essential):
+                with_effect = cut
+            else:
+                without = cut
+        is_assumed = with_effect == len(rest) and not essential
+        essential.insert(0, rest[with_effect - 1])
+        if has_effect(essential):
+            return essential
+        if is_assumed and not has_effect(rest):
+            return None
+        rest = rest[: with_effect - 1]
+    return None

@@ -1,1 +1,1 @@
-"""The one pipeline, case -> rename -> lint, that every entry point uses."""
+"""Checks declarations: converts case, renames, runs the rules and picks each schema's field."""

@@ -53,7 +53,7 @@ class RequestsCheck:
     def findings(self) -> list[Finding]:
         found = []
         for key, finding in self._first.items():
-            notes = [f"in {self._counts[key]:,} requests"] * (self._counts[key] > 1)
+            notes = [f"in {self._counts[key]:,} requests"] if self._counts[key] > 1 else []
             if self._distinct[finding.rule] > MOST_FINDINGS:
                 notes.append(f"only {MOST_FINDINGS:,} findings of this rule are listed")
             message = f"{finding.message} ({'; '.join(notes)})" if notes else finding.message
@@ -61,7 +61,9 @@ class RequestsCheck:
         return found
 
     def _check(self, request: RequestTools) -> list[Hashable]:
-        checked, findings = check_set(read_tools(request.tools, request.origin), self._policy)
+        checked, findings = check_set(
+            read_tools(request.tools, request.origin), self._policy, is_guarded=False
+        )
         self._renames.add(checked)
         findings = [*map(_without_advice_to_rename, findings)]
         findings += too_many(len(checked), self._policy, request.origin)
@@ -89,4 +91,4 @@ def _without_advice_to_rename(finding: Finding) -> Finding:
         return finding
     is_precaution = RULES[finding.rule].grade is Grade.PRECAUTION
     allow = f'this is a precaution, so you may pass ignore={{"{finding.rule}"}}; otherwise, '
-    return replace(finding, hint=allow * is_precaution + _NO_RENAME)
+    return replace(finding, hint=allow + _NO_RENAME if is_precaution else _NO_RENAME)

@@ -1,13 +1,15 @@
-"""Checks tools as a set."""
+"""`lint`, `assert_clean` and `plan`, and the check of a set of tools behind them."""
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Unpack
 
+from safetools._base.errors import raise_errors
 from safetools._base.findings import Finding, Origin
-from safetools._base.policy import Policy
+from safetools._base.policy import Options, Policy, resolve
 from safetools._base.rule_table import RULES, Defect
 from safetools._check.rename.aliases import cased_name
-from safetools._check.rename.plan import Plan
+from safetools._check.rename.translate import Plan
 from safetools._check.rules.sets import (
     duplicate_tool,
     too_many_tools,
@@ -16,17 +18,21 @@ from safetools._check.rules.sets import (
 )
 from safetools._check.tool import CheckedTool, check, not_ignored
 from safetools._tools.declaration import PassedOver, ToolSet
+from safetools._tools.shapes import AnyTools, read_tools
 from safetools._tools.size import Size
 
 
 def check_set(
-    tools: ToolSet, policy: Policy, *, structure: bool = True
+    tools: ToolSet, policy: Policy, *, structure: bool = True, is_guarded: bool = True
 ) -> tuple[list[CheckedTool], list[Finding]]:
     """Check each tool, and that no two share a wire name. A set past a limit is not looked into."""
     findings = [*not_ignored(tools.findings, policy), *unchecked(tools.passed_over, policy)]
     if not tools.is_measured and (past_limit := Size().add(tools)):
         return [], [*findings, past_limit]
-    checked = [check(each, policy, structure=structure) for each in tools.declarations]
+    checked = [
+        check(each, policy, structure=structure, is_guarded=is_guarded)
+        for each in tools.declarations
+    ]
     findings += (finding for each in checked for finding in each.findings)
     findings += duplicates(((each.plan, each.declaration.at("name")) for each in checked), policy)
     return checked, [_with_operation(each, tools.operations.get(each.tool)) for each in findings]
@@ -70,3 +76,36 @@ class RenamesInUse:
 
 def _findings(rule: str, defects: Iterable[Defect], policy: Policy) -> list[Finding]:
     return [] if rule in policy.ignore else list(map(RULES[rule].finding, defects))
+
+
+def lint(
+    tools: AnyTools, *, policy: Policy | None = None, **options: Unpack[Options]
+) -> list[Finding]:
+    """Every finding on `tools` as they would be sent. Needs no client, key or network."""
+    policy = resolve(policy, options)
+    checked, findings = check_set(read_tools(tools), policy)
+    renames = RenamesInUse(policy)
+    renames.add(checked)
+    return [*findings, *too_many(len(checked), policy), *renames.unused()]
+
+
+def assert_clean(
+    tools: AnyTools, *, policy: Policy | None = None, **options: Unpack[Options]
+) -> None:
+    """Raise `SchemaError`, or `SchemaNameError` for a name, if `lint` finds an error."""
+    policy = resolve(policy, options)
+    raise_errors(lint(tools, policy=policy), policy)
+
+
+def plan(
+    declaration: AnyTools, *, policy: Policy | None = None, **options: Unpack[Options]
+) -> Plan:
+    """The wire form of one tool, and its translation both ways, for use with any client."""
+    policy = resolve(policy, options)
+    tools = read_tools(declaration)
+    raise_errors(not_ignored(tools.findings, policy))
+    if len(tools.declarations) != 1:
+        raise ValueError(f"plan() takes one function declaration, not {len(tools.declarations)}")
+    checked = check(tools.declarations[0], policy, structure=False)
+    raise_errors(checked.findings, policy)
+    return checked.plan

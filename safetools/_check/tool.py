@@ -1,4 +1,4 @@
-"""Checks one declaration."""
+"""Checks one declaration: renames it, and runs the rules on the result."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from safetools._base.rule_table import (
     CHECKS,
     REQUEST_CHECKS,
     RULES,
+    Backend,
+    Check,
     Defect,
     Field,
     Rule,
@@ -19,11 +21,10 @@ from safetools._base.rule_table import (
     property_rule,
 )
 from safetools._base.turn import NameSafety
+from safetools._check.placement import Destination, Move, place
 from safetools._check.rename.aliases import wire_tool_name
-from safetools._check.rename.plan import UNCHANGED, Plan
-from safetools._check.rename.renaming import Aliases, choose_aliases
-from safetools._check.rename.rewrite import wire_schema
-from safetools._check.rename.translate import Translator
+from safetools._check.rename.renaming import Aliases, choose_aliases, wire_schema
+from safetools._check.rename.translate import UNCHANGED, Plan, Translator
 from safetools._check.rules.names import refused_names
 from safetools._check.rules.structure import title_annotation
 from safetools._check.rules.tools import ToolToSend
@@ -60,6 +61,7 @@ class CheckedTool:
     plan: Plan
     findings: list[Finding]
     schemas: dict[str, CheckedSchema]  # by the declaration's key; more than one only by mistake
+    move: Move | None = None  # of its wire schema, for the request that it was checked for
 
     @lazy
     def wire_fields(self) -> dict[str, Any]:
@@ -73,6 +75,16 @@ class CheckedTool:
     def property_names(self) -> dict[str, None]:
         """The names that are declared at any depth, in order."""
         return {name: None for each in self.schemas.values() for name in each.graph.property_names}
+
+    @lazy
+    def aliases(self) -> set[tuple[str, str]]:
+        """Each renamed property's name, with its alias."""
+        return {(rename.name, rename.alias) for rename in self.renames()}
+
+    @lazy
+    def declared_keys(self) -> frozenset[str]:
+        """The names that are declared at any depth, and their aliases."""
+        return frozenset([*self.property_names, *(alias for _, alias in self.aliases)])
 
     @lazy
     def name_safety(self) -> NameSafety:
@@ -97,7 +109,7 @@ class CheckedTool:
         """This tool with only its name and schemas, and sharing nothing with the caller's."""
         given, copies = self.declaration, {k: each.graph.schema for k, each in self.schemas.items()}
         own = Declaration(given.name, copies, list(copies), given.is_gemini)
-        return CheckedTool(own, self.plan, [], self.schemas)
+        return CheckedTool(own, self.plan, [], self.schemas, self.move)
 
     def renames(self) -> Iterator[Rename]:
         for key, (graph, aliases, _) in self.schemas.items():
@@ -111,8 +123,13 @@ def _does_harm(name: str) -> bool:
     return property_rule(name) not in (None, "reserved-word")
 
 
-def check(declaration: Declaration, policy: Policy, *, structure: bool) -> CheckedTool:
-    """Rename one tool, and run the rules on it. Without `structure`, only those for requests."""
+def check(
+    declaration: Declaration, policy: Policy, *, structure: bool, is_guarded: bool = True
+) -> CheckedTool:
+    """Rename one tool, and run the rules on it. Without `structure`, only those for requests.
+
+    If it `is_guarded` on its way, a fault that a move cures is only a warning.
+    """
     name = declaration.name
     schemas, past_limits = {}, {}
     findings: list[Finding] = []
@@ -120,7 +137,9 @@ def check(declaration: Declaration, policy: Policy, *, structure: bool) -> Check
     for key in declaration.schema_keys:
         try:
             graph = Graph(declaration.fields[key], typed=declaration.is_typed(key))
-            schemas[key], own_translator, defects = _check_schema(graph, policy, structure)
+            schemas[key], own_translator, defects = _check_schema(
+                graph, policy, structure, is_guarded
+            )
         except LimitError as limit:
             past_limits[key] = str(limit)
             continue
@@ -129,7 +148,7 @@ def check(declaration: Declaration, policy: Policy, *, structure: bool) -> Check
             findings.append(_about_schema(rule, declaration, key, graph, defect))
     tool = ToolToSend(declaration, wire_tool_name(name, policy), past_limits)
     about_tool = []
-    for rule, run in (CHECKS if structure else REQUEST_CHECKS)[Subject.TOOL]:
+    for rule, run, _ in (CHECKS if structure else REQUEST_CHECKS)[Subject.TOOL]:
         if rule.name not in policy.ignore:
             for defect in run(tool):
                 about_tool.append(rule.finding(defect))
@@ -138,20 +157,25 @@ def check(declaration: Declaration, policy: Policy, *, structure: bool) -> Check
 
 
 def _check_schema(
-    graph: Graph, policy: Policy, structure: bool
+    graph: Graph, policy: Policy, structure: bool, is_guarded: bool
 ) -> tuple[CheckedSchema, Translator | None, list[tuple[Rule, NodeDefect]]]:
     defects = []
-    fields = _fields_of(graph) if structure else None
-    for rule, run in (CHECKS if structure else REQUEST_CHECKS)[Subject.SCHEMA]:
-        if rule.name not in policy.ignore and (fields is None or rule.field in fields):
-            for defect in run(graph):
-                defects.append((rule, defect))
+    rules = _rules_for(graph, policy) if structure else REQUEST_CHECKS[Subject.SCHEMA]
+    for rule, run, moves_on in rules:
+        for defect in run(graph) if rule.name not in policy.ignore else ():
+            if moves_on and is_guarded:
+                where = " on Vertex" if moves_on is Backend.VERTEX else ""
+                hint = f"the guard moves it to the JSON field{where}; without it, {defect.hint}"
+                defect = defect._replace(hint=hint, is_warning=True)
+            defects.append((rule, defect))
     aliases: Aliases = {}
     wire, translator = graph.schema, None
     if can_rename(policy) and (renaming := choose_aliases(graph, policy)):
         aliases = renaming.aliases
         unsafe = {
-            (rule, each): None for rule, run in CHECKS[Subject.RENAMING] for each in run(renaming)
+            (rule, each): None
+            for rule, run, _ in CHECKS[Subject.RENAMING]
+            for each in run(renaming)
         }
         defects += [each for each in unsafe if each[0].name not in policy.ignore]
         if not [rule for rule, each in unsafe if rule.severity == "error" and not each.is_warning]:
@@ -160,12 +184,35 @@ def _check_schema(
     return CheckedSchema(graph, aliases, wire), translator, defects
 
 
-def _fields_of(graph: Graph) -> tuple[Field, ...]:
-    """The kinds of rule that apply to a schema, by the field that it is, or will be, sent in."""
-    if not graph.typed:
-        return Field.BOTH, Field.JSON
-    fitting = Field.JSON if beyond_typed_schema(graph) else Field.TYPED
-    return Field.BOTH, Field.TYPED_AS_WRITTEN, fitting
+def _rules_for(graph: Graph, policy: Policy) -> Iterator[Check]:
+    """The rules for the field that a schema is written in, and for the one that it is moved to."""
+    is_json = not graph.typed or place(graph, Destination(), policy.ignore)
+    is_typed = graph.typed and not graph.hides_names
+    # The other rules on `parameters` make no sense for what is really JSON Schema.
+    is_beyond = is_typed and beyond_typed_schema(graph)
+    for each in CHECKS[Subject.SCHEMA]:
+        if each.rule.field is Field.TYPED:
+            if is_typed and (not is_beyond or each.rule.name == "needs-json-schema"):
+                yield each
+        elif is_json or each.rule.field is not Field.JSON:
+            yield each
+
+
+def place_tool(tool: CheckedTool, to: Destination, policy: Policy) -> list[Finding]:
+    """Set a tool's `move`. Gives the findings on what cannot arrive there."""
+    if len(tool.schemas) != 1:
+        return []
+    ((key, (graph, _, wire)),) = tool.schemas.items()
+    sent = graph if wire is graph.schema else Graph(wire, typed=graph.typed)
+    tool.move = place(sent, to, policy.ignore)
+    if not to.is_live or (graph.typed and not place(graph, Destination(to.backend), policy.ignore)):
+        return []
+    found = (
+        _about_schema(rule, tool.declaration, key, graph, defect)
+        for rule, run, _ in CHECKS[Subject.LIVE_SCHEMA]
+        for defect in run(graph)
+    )
+    return not_ignored(found, policy)
 
 
 def suspects(tool: CheckedTool) -> list[Finding]:
@@ -204,4 +251,5 @@ def _about_schema(
     name = str(node.key if is_property else "") if defect.name is None else defect.name
     message = f"{path or (quoted('') if is_property else 'the schema')} {defect.message}"
     origin, place = declaration.at(key, *steps), (declaration.name, name, path, pointer(steps))
-    return rule.finding(Defect(message, defect.hint, origin, *place, defect.is_warning))
+    is_warning = defect.is_warning or (defect.is_unenforced and declaration.checks_itself)
+    return rule.finding(Defect(message, defect.hint, origin, *place, is_warning))

@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from safetools._base.version import __version__
+from safetools import __version__
 from safetools._cli.bisect import bisect
 from safetools._cli.lint import lint
 from safetools._cli.plan import plan

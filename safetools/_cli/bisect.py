@@ -8,12 +8,12 @@ import click
 
 from safetools._base.names import counted, printable
 from safetools._bisect.search import expected_calls
+from safetools._check.placement import gemini_fields
 from safetools._cli.options import CouldNotCheck, Policies, policy_options
 from safetools._cli.targets import one_set
-from safetools._tools.sdk_form import gemini_fields
 
 if TYPE_CHECKING:
-    from safetools._bisect.requests import FailingRequest
+    from safetools._bisect.experiment import FailingRequest
 
 
 @click.command()
@@ -95,7 +95,7 @@ def _request(
     incident: str | None,
     policies: Policies,
 ) -> "FailingRequest":
-    from safetools._bisect.requests import GivenRequest, IncidentRequest
+    from safetools._bisect.experiment import GivenRequest, IncidentRequest
 
     if incident is not None:
         if target is not None or prompt is not None:

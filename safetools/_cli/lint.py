@@ -14,11 +14,12 @@ from safetools._cli import formats
 from safetools._cli.options import (
     COULD_NOT_CHECK,
     CouldNotCheck,
+    McpServer,
     Policies,
     mcp_options,
     policy_options,
 )
-from safetools._cli.targets import Target, all_targets, display_name, tool_sets
+from safetools._cli.targets import Target, all_targets, display_name, tool_sets, with_tool_files
 from safetools._files.loading import no_tools
 from safetools._tools.declaration import RequestFile, ToolSet
 
@@ -34,7 +35,12 @@ from safetools._tools.declaration import RequestFile, ToolSet
     show_default=True,
 )
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
-@click.option("--one-set", is_flag=True, help="Check a folder as one set, as the toolbox loads it.")
+@click.option(
+    "--one-set/--per-file",
+    default=True,
+    show_default=True,
+    help="Check a folder as one set, as the toolbox loads it, or each of its files alone.",
+)
 @click.option(
     "--skip-other-files",
     is_flag=True,
@@ -43,8 +49,7 @@ from safetools._tools.declaration import RequestFile, ToolSet
 @policy_options
 def lint(
     targets: tuple[str, ...],
-    servers: tuple[str, ...],
-    seconds: float,
+    servers: list[McpServer],
     format_name: str,
     strict: bool,
     one_set: bool,
@@ -58,7 +63,8 @@ def lint(
     something could not be checked.
     """
     run = _Run(policies)
-    for target in all_targets(targets, servers, seconds):
+    named = all_targets(targets, servers)
+    for target in with_tool_files(named) if skip_other_files else named:
         run.check(target, merged=one_set, needs_tools=not skip_other_files)
     run.finish()
     if report := formats.FORMATS[format_name](run.findings):
@@ -133,7 +139,9 @@ class _Run:
         return bool(requests.requests) or not is_whole
 
     def _report(self, findings: list[Finding]) -> None:
-        self.findings += sorted(findings, key=lambda each: (each.line or 0, each.column or 0))
+        self.findings += sorted(
+            findings, key=lambda each: (each.file or "", each.line or 0, each.column or 0)
+        )
 
     def _could_not_read(self, error: SchemaError) -> None:
         self.findings += error.findings

@@ -1,18 +1,19 @@
-"""The policy of a command: the nearest `pyproject.toml`, and the flags that override it."""
+"""The flags that several commands share, and the policy that they and `pyproject.toml` give."""
 
 import functools
 import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
 from safetools._base.names import printable
-from safetools._base.policy import OPTIONS, RENAMING_OPTIONS, Policy, resolve
+from safetools._base.policy import OPTIONS, RENAMING_OPTIONS, Policy, nearest_settings, resolve
 
 COULD_NOT_CHECK = 2
+TOKEN_VARIABLE = "SAFETOOLS_MCP_TOKEN"
 
 
 class CouldNotCheck(click.ClickException):
@@ -73,8 +74,22 @@ text_or_json = click.option(
 )
 
 
+class McpServer(NamedTuple):
+    """A command line or a URL that was given to `--mcp`, with its time and its variables."""
+
+    address: str
+    seconds: float
+    variables: tuple[str, ...]
+
+
+def origin_of(address: str) -> str | None:
+    """The scheme, host and port of an HTTP address. A command line has none."""
+    url = re.match(r"\s*(https?://)(?:[^/?#]*@)?([^/?#\s]*)", address, re.IGNORECASE)
+    return url and (url[1] + url[2]).lower()
+
+
 def mcp_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add `--mcp` to a command, which gets `servers` and `seconds`."""
+    """Add `--mcp` to a command, which gets its `servers`."""
     servers = click.option(
         "--mcp",
         "servers",
@@ -92,7 +107,31 @@ def mcp_options(command: Callable[..., None]) -> Callable[..., None]:
         metavar="SECONDS",
         help="How long each server may take.",
     )
-    return servers(seconds(command))
+    variables = click.option(
+        "--mcp-env",
+        "variables",
+        metavar="NAME,...",
+        help="Give each server's command these environment variables too.",
+        **_NAMES,
+    )
+
+    @functools.wraps(command)
+    def with_servers(servers: list[str], seconds: float, variables: list[str], **rest: Any) -> None:
+        if unset := [name.partition("=")[0] for name in variables if name not in os.environ]:
+            raise CouldNotCheck(
+                printable(f"--mcp-env takes names that are set, and not {unset[0]}")
+            )
+        origins = sorted(set(filter(None, map(origin_of, servers))))
+        if len(origins) > 1 and os.environ.get(TOKEN_VARIABLE, "").strip():
+            raise CouldNotCheck(
+                printable(
+                    f"{TOKEN_VARIABLE} would go to both {origins[0]} and {origins[1]}; "
+                    "check one origin at a time"
+                )
+            )
+        command(servers=[McpServer(each, seconds, tuple(variables)) for each in servers], **rest)
+
+    return servers(seconds(variables(with_servers)))
 
 
 class Policies:
@@ -114,10 +153,7 @@ class Policies:
         here = Path.cwd()
         is_path = isinstance(target, str) and os.path.exists(target)  # noqa: PTH110
         starts = [Path(os.path.abspath(str(target))), here] if is_path else [here]  # noqa: PTH100
-        nearest = (
-            folder / "pyproject.toml" for start in starts for folder in (start, *start.parents)
-        )
-        return self._load(next((file for file in nearest if file.is_file()), None))
+        return self._load(nearest_settings(*starts))
 
     def place_of(self, policy: Policy, name: str) -> tuple[str, int] | None:
         """The file and line where an entry of `policy`'s maps is written, unless a flag gave it."""

@@ -2,18 +2,21 @@
 
 import dataclasses
 import sys
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 import click
 
 from safetools._base.names import counted
+from safetools._base.rule_table import Backend
+from safetools._check.placement import Destination, gemini_fields, place
 from safetools._check.sets import check_set
 from safetools._check.tool import CheckedTool
 from safetools._cli import formats
-from safetools._cli.options import Policies, mcp_options, policy_options, text_or_json
+from safetools._cli.options import McpServer, Policies, mcp_options, policy_options, text_or_json
 from safetools._cli.targets import all_targets, one_set
-from safetools._tools.sdk_form import gemini_fields
+
+_BACKENDS = {Backend.DEVELOPER_API: "the Developer API", Backend.VERTEX: "Vertex"}
 
 
 @click.command()
@@ -23,16 +26,19 @@ from safetools._tools.sdk_form import gemini_fields
 @policy_options
 def plan(
     target: str | None,
-    servers: tuple[str, ...],
-    seconds: float,
+    servers: list[McpServer],
     format_name: str,
     policies: Policies,
 ) -> None:
-    """Show what Gemini will see: the names that change or, as JSON, the wire declarations."""
+    """Show what Gemini will see: what changes or, as JSON, the wire declarations."""
     checked: list[CheckedTool] = []
     findings = []
-    for each in all_targets([] if target is None else [target], servers, seconds):
-        tools, found = check_set(one_set(each), policies.for_target(each), structure=False)
+    declarations: list[tuple[CheckedTool, Container[str]]] = []
+    for each in all_targets([] if target is None else [target], servers):
+        tools, found = check_set(
+            one_set(each), policy := policies.for_target(each), structure=False
+        )
+        declarations += ((tool, policy.ignore) for tool in tools)
         checked += tools
         findings += found
     if findings:
@@ -40,23 +46,32 @@ def plan(
     if any(finding.severity == "error" for finding in findings):
         sys.exit(1)
     if format_name == "json":
-        click.echo(formats.json_text([_wire_declaration(each) for each in checked]))
+        click.echo(formats.json_text([_wire_declaration(*each) for each in declarations]))
         return
-    rows = [row for each in checked for row in _rows(each)]
+    rows = [row for each in declarations for row in _rows(*each)]
     for line in formats.table(("TOOL", "ORIGINAL", "ON THE WIRE"), rows):
         click.echo(line)
     renamed = sum(bool(each.wire_fields) for each in checked)
     click.echo(f"{renamed} of {counted(len(checked), 'tool')} renamed.")
 
 
-def _rows(checked: CheckedTool) -> Iterator[tuple[str, str, str]]:
+def _rows(checked: CheckedTool, ignore: Container[str]) -> Iterator[tuple[str, str, str]]:
     name = checked.plan.original_name
     if checked.plan.name != name:
         yield name, "(the tool's name)", checked.plan.name
+    if graph := checked.graph:
+        moves = {
+            label: place(graph, Destination(each), ignore) for each, label in _BACKENDS.items()
+        }
+        for label, move in moves.items():
+            if move:
+                yield name, f"(the schema, on {label}, for {move.reason})", move.field
     yield from dict.fromkeys((name, rename.path, rename.alias) for rename in checked.renames())
 
 
-def _wire_declaration(checked: CheckedTool) -> dict[str, Any]:
+def _wire_declaration(checked: CheckedTool, ignore: Container[str]) -> dict[str, Any]:
     declaration = checked.declaration
     fields = {**declaration.fields, **checked.wire_fields}
-    return gemini_fields(dataclasses.replace(declaration, name=checked.plan.name, fields=fields))
+    return gemini_fields(
+        dataclasses.replace(declaration, name=checked.plan.name, fields=fields), ignore
+    )

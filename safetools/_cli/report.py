@@ -1,11 +1,14 @@
 """`safetools report`."""
 
+import datetime
 import gzip
 import itertools
 import math
 import os
+import re
+import time
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -15,12 +18,26 @@ from safetools._base.fields import Json
 from safetools._base.names import counted, printable
 from safetools._cli.formats import json_text, table
 from safetools._cli.options import CouldNotCheck, text_or_json
-from safetools._report.conclusion import percent
 from safetools._report.counts import Counts, UnreadableRecord
-from safetools._report.summary import summary
+from safetools._report.summary import percent, summary
 
-_BAR_WIDTH = 12
 _MOST_NAMED = 5
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def _moment(context: click.Context, option: click.Parameter, text: str | None) -> float:
+    if text is None:
+        return -math.inf
+    if spans := re.fullmatch(r"(?:\d+(?:\.\d+)?[smhdw])+", text) and re.findall(
+        r"([\d.]+)(.)", text
+    ):
+        return time.time() - sum(float(count) * _SECONDS[unit] for count, unit in spans)
+    try:
+        return datetime.datetime.fromisoformat(text).timestamp()
+    except ValueError:
+        raise click.BadParameter(
+            "give a span such as 90m or 2d, or a time such as 2026-12-01T09:00"
+        ) from None
 
 
 @click.command()
@@ -31,21 +48,25 @@ _MOST_NAMED = 5
     metavar="FILE...",
     type=click.Path(exists=True, dir_okay=False, allow_dash=True),
 )
+@click.option("--since", metavar="SPAN|TIME", callback=_moment, help="Leave out older turns: 2h.")
 @text_or_json
-def report(files: tuple[str, ...], format_name: str) -> None:
-    """Say how many turns were lost, and whether renaming helped.
+def report(files: tuple[str, ...], since: float, format_name: str) -> None:
+    """Say how many requests were lost, what was won back, and whether a change has helped.
 
-    A FILE is one that --record wrote, or - for standard input. One that ends in .gz is unpacked.
+    A FILE is one that --record wrote, a log with such lines in it, or - for standard input. One
+    that ends in .gz is unpacked.
     """
-    counts = Counts()
+    counts = Counts(since)
     for file in {os.path.realpath(file): file for file in files}.values():
         opener: Any = gzip.open if file.endswith(".gz") else click.open_file
         try:
             with opener(file, "rt", encoding="utf-8-sig", errors="replace") as lines:
                 counts.read(file, lines)
+        except EOFError:
+            counts.cut_off_files.append(file)
         except UnreadableRecord as error:
             raise CouldNotCheck(printable(str(error))) from None
-        except (OSError, EOFError, zlib.error) as error:
+        except (OSError, zlib.error) as error:
             raise CouldNotCheck(printable(f"{file}: {error}")) from None
     figures = summary(counts)
     click.echo(json_text(figures) if format_name == "json" else _text(figures))
@@ -62,29 +83,36 @@ def _text(figures: Json) -> str:
 
 
 def _groups(groups: list[Json]) -> list[str]:
-    """A row for each group. The longest bar is that of the highest share."""
-    highest = max((group["share"] for group in groups), default=0) or 1
+    def with_share(group: Json, key: str) -> str:
+        return f"{group[key]:,} ({percent(group[key] / (group['first_attempts'] or 1))})"
+
     rows = [
         (
-            *(group["model"], group["names"], f"{group['turns']:,}", f"{group['lost']:,}"),
-            percent(group["share"]),
-            " to ".join(map(percent, group["interval"])),
-            ("#" * math.ceil(_BAR_WIDTH * group["share"] / highest)).ljust(_BAR_WIDTH, "."),
-            ", ".join(f"{kind} {count:,}" for kind, count in group["kinds"].items()),
+            *(group["model"], group["label"], group["names"], f"{group['first_attempts']:,}"),
+            *(
+                with_share(group, "first_attempts_lost"),
+                f"{group['first_attempts_lost'] - group['still_lost']:,}",
+            ),
+            *(with_share(group, "still_lost"), f"{group['retry_tokens']:,}"),
         )
         for group in groups
     ]
-    heads = "MODEL", "NAMES", "TURNS", "LOST", "SHARE", "95% INTERVAL", "", "KINDS"
-    return table(heads, rows, to_the_right=(2, 3, 4))
+    heads = "REQUESTS", "LOST AT FIRST", "WON BACK", "STILL LOST", "EXTRA TOKENS"
+    return table(("MODEL", "LABEL", "NAMES", *heads), rows, to_the_right=range(3, 8))
 
 
 def _details(figures: Json) -> Iterator[str]:
-    for group in figures["groups"]:
-        if group["retries"]:
-            yield (
-                f"Retries of {group['model']}, {group['names']}: {group['retries']:,} sent, "
-                f"{group['won_back']:,} won back, for {group['retry_tokens']:,} more tokens."
-            )
+    for each in figures["surges"]:
+        yield (
+            f"Lately, {each['model']} lost {each['lost']} of its last {each['latest']} requests "
+            "at first. --since shows such a time alone."
+        )
+    for each in figures["changes"]:
+        before, after = (each[side] or "the unlabelled" for side in ("before", "after"))
+        yield f"Calls that {each['model']} still lost, from {before} to {after}: {each['loses']}."
+    kinds = sum((Counter(group["kinds"]) for group in figures["groups"]), Counter[str]())
+    if kinds:
+        yield f"Lost turns: {', '.join(f'{kind} {n:,}' for kind, n in kinds.most_common())}."
     most = figures["tools"][:_MOST_NAMED]
     if tools := ", ".join(f"{each['tool']} ({each['lost']:,})" for each in most):
         yield f"Tools that lose most: {tools}."
@@ -92,6 +120,8 @@ def _details(figures: Json) -> Iterator[str]:
         yield f"Refused: {refused}."
     if figures["torn_lines"]:
         yield f"Skipped {counted(figures['torn_lines'], 'torn line')}."
+    for file in figures["cut_off_files"]:
+        yield f"{file} is cut off, and was read as far as it goes."
 
 
 def _findings(findings: list[Json]) -> Iterator[str]:
@@ -108,4 +138,4 @@ def _findings(findings: list[Json]) -> Iterator[str]:
 def _some(items: Iterable[str]) -> str:
     rest = iter(items)
     named, others = list(itertools.islice(rest, _MOST_NAMED)), sum(1 for _ in rest)
-    return ", ".join(named) + f", and {others:,} more" * bool(others)
+    return ", ".join([*named, f"and {others:,} more"] if others else named)

@@ -3,7 +3,7 @@
 import click
 
 from safetools._base.policy import unknown
-from safetools._base.rule_table import CHECKS, REQUEST_CHECKS, RULES, Rule
+from safetools._base.rule_table import CHECKS, PRECAUTION, REQUEST_CHECKS, RULES, Field, Rule
 from safetools._cli.options import CouldNotCheck
 
 
@@ -20,7 +20,9 @@ def rules(name: str | None, everything: bool) -> None:
         click.echo("\n\n".join(page(RULES[each]) for each in sorted(RULES)))
     else:
         for each in sorted(RULES):
-            click.echo(f"{each:27}{RULES[each].severity:9}{RULES[each].summary}")
+            click.echo(
+                f"{each:27}{_severity(RULES[each]).partition(',')[0]:9}{RULES[each].summary}"
+            )
 
 
 def _stops_a_request(rule: Rule) -> str:
@@ -28,14 +30,19 @@ def _stops_a_request(rule: Rule) -> str:
         sum(check.rule is rule for checks in table.values() for check in checks)
         for table in (REQUEST_CHECKS, CHECKS)
     )
-    if rule.severity != "error" or not on_requests:
+    if rule.severity != "error" or not on_requests or rule.name == PRECAUTION:
         return "no"
     return "yes" if on_requests == in_all else "in some cases"
 
 
+def _severity(rule: Rule) -> str:
+    is_cured = rule.field is Field.TYPED and rule.severity == "error"
+    return "warning, and error in a file of requests" if is_cured else rule.severity
+
+
 def page(rule: Rule) -> str:
     facts = [
-        f"Severity: {rule.severity}",
+        f"Severity: {_severity(rule)}",
         f"Applies to: {rule.field.value}",
         f"Stops a request: {_stops_a_request(rule)}",
         f"Evidence: {rule.grade}",

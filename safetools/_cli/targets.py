@@ -11,12 +11,11 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import click
 
 from safetools._base.errors import SchemaError
-from safetools._cli.options import CouldNotCheck
+from safetools._cli.options import CouldNotCheck, McpServer
 from safetools._files import loading
 from safetools._files.documents import Unreadable
 from safetools._files.formats import read_any
@@ -24,24 +23,26 @@ from safetools._tools.declaration import ToolSet
 from safetools._tools.shapes import read_tools
 from safetools._tools.size import MAX_BYTES
 
+TOOL_FILES = r"(?i)(^|/)(tools/.+|([^/]*[-_.])?tools)\.(json[cl5]?|ndjson|ya?ml|toml)$"
 _PYTHON_NAME = re.compile(r"(?P<module>[^\W\d][\w.]*):(?P<name>[^\W\d][\w.]*)")
-
-
-class McpServer(NamedTuple):
-    """A command line or a URL that was given to `--mcp`, and the time that it has."""
-
-    address: str
-    seconds: float
 
 
 Target = str | McpServer
 
 
-def all_targets(paths: Iterable[str], servers: Iterable[str], seconds: float) -> list[Target]:
-    targets: list[Target] = [*paths, *(McpServer(each, seconds) for each in servers)]
+def all_targets(paths: Iterable[str], servers: Iterable[McpServer]) -> list[Target]:
+    targets: list[Target] = [*paths, *servers]
     if not targets:
         raise click.UsageError("Missing argument 'TARGET', or --mcp.")
     return list(dict.fromkeys(targets))
+
+
+def with_tool_files(targets: list[Target]) -> list[Target]:
+    """For the pre-commit hook: a changed `pyproject.toml` adds the tool files that it governs."""
+    settings = (Path(t) for t in targets if isinstance(t, str) and t.endswith("pyproject.toml"))
+    files = (file for each in settings for file in loading.files_in(each.parent))
+    governed = (str(file) for file in files if re.search(TOOL_FILES, file.as_posix()))
+    return list(dict.fromkeys([*targets, *governed]))
 
 
 def tool_sets(target: Target, *, merged: bool, is_named: bool) -> Iterator[ToolSet | SchemaError]:
@@ -55,7 +56,7 @@ def tool_sets(target: Target, *, merged: bool, is_named: bool) -> Iterator[ToolS
             return
         if merged:
             try:
-                yield loading.read_folder(Path(target))
+                yield loading.read_folder(Path(target), may_be_others=not is_named)
                 return
             except SchemaError as error:  # the other files are still checked, each alone
                 yield error
@@ -77,7 +78,7 @@ def one_set(target: Target) -> ToolSet:
             return loading.read_path(Path(target))
         return loading.require_tools(display_name(target), _read(target))
     except SchemaError as error:
-        raise CouldNotCheck("\n".join(map(str, error.findings))) from None
+        raise CouldNotCheck(str(error)) from None
 
 
 def display_name(target: Target) -> str:
@@ -93,7 +94,7 @@ def _read(target: Target, *, is_named: bool = True) -> ToolSet:
     if isinstance(target, McpServer):
         from safetools._cli.sources.servers import read_server
 
-        return read_server(*target)
+        return read_server(target)
     tools = _read_written(target, is_named=is_named)
     if tools.api_document:
         from safetools._cli.sources.openapi import read_api

@@ -1,1 +1,1 @@
-"""The ways in, `GuardedClient` and `install`, and their hooks on the SDK."""
+"""`GuardedClient` and `install`, which put the guard into the SDK."""

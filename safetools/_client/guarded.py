@@ -1,4 +1,4 @@
-"""`GuardedClient`, which wires the other packages together."""
+"""`GuardedClient`, the drop-in for `genai.Client`."""
 
 from typing import TypedDict, Unpack
 
@@ -7,11 +7,11 @@ from google.genai import types
 from google.genai.client import DebugConfig
 
 from safetools._base.policy import OPTIONS, Options, Policy
-from safetools._client.sdk.classes import Client
-from safetools._client.sdk.probe import check_http_exit, check_sdk
-from safetools._client.sdk.wiring import WiredClient
+from safetools._client.sdk.hooks import Client, Exit
+from safetools._client.sdk.probe import require
+from safetools._client.sdk.proxy import ProxiedClient
 from safetools._client.settings import ActOn, RecordPath, Settings
-from safetools._guard.state.guard import DEFAULT_ACT_ON, Guard, OnMalformed, OnTurn
+from safetools._guard.guard import Guard, OnMalformed, OnTurn
 from safetools._toolbox.toolbox import Toolbox
 from safetools._tools.shapes import AnyTools
 
@@ -39,15 +39,16 @@ class GuardedOptions(ClientOptions, total=False):
     tools: AnyTools | None
     toolbox: Toolbox | None
     policy: Policy | None
-    on_malformed: OnMalformed
-    retry_malformed: int
-    act_on: ActOn
+    on_malformed: OnMalformed | None
+    retry_malformed: int | None
+    act_on: ActOn | None
     on_turn: OnTurn | None
     observe: bool
     record: RecordPath | None
+    label: str | None
 
 
-class GuardedClient(WiredClient):
+class GuardedClient(ProxiedClient):
     """A `genai.Client` that lints every declaration it sends, and renames what the policy says.
 
     Args:
@@ -57,12 +58,16 @@ class GuardedClient(WiredClient):
         toolbox: A toolbox to share with other clients, in place of `tools`. It brings its policy.
         policy: The policy as one value. Its options may also be keywords, which override it.
         on_malformed: What to do when a turn is lost, and no retry is left: `"log"`,
-            `"raise"`, or call a function with the `MalformedCallError`.
-        retry_malformed: How often to send such a request again.
-        act_on: The kinds of loss that those two apply to, or `"all"`. Any other is only logged.
+            `"raise"`, or call a function with the `MalformedCallError`. By default it is raised
+            for a turn that your code cannot use, and an empty or stopped one is returned.
+        retry_malformed: How often to send such a request again. By default twice, unless the
+            server may have acted for it.
+        act_on: The kinds of loss that those two apply to; by default `"all"`.
         on_turn: Called with the `Turn` of each attempt at a request that offers functions.
         observe: Change and refuse nothing: only log the findings, and judge the turns.
-        record: A file to append turns and findings to, for `safetools report`.
+        record: A file to append turns and findings to, for `safetools report`, or `"-"` for
+            standard output.
+        label: The name of this deploy in the record. By default it is made from the settings.
 
     Raises:
         SchemaNameError: A name in `tools` is refused.
@@ -77,12 +82,13 @@ class GuardedClient(WiredClient):
         tools: AnyTools | None = None,
         toolbox: Toolbox | None = None,
         policy: Policy | None = None,
-        on_malformed: OnMalformed = "log",
-        retry_malformed: int = 0,
-        act_on: ActOn = DEFAULT_ACT_ON,
+        on_malformed: OnMalformed | None = None,
+        retry_malformed: int | None = None,
+        act_on: ActOn | None = None,
         on_turn: OnTurn | None = None,
         observe: bool = False,
         record: RecordPath | None = None,
+        label: str | None = None,
         **options: Unpack[ClientOptions],
     ) -> None:
         connection = {name: value for name, value in options.items() if name not in OPTIONS}
@@ -100,13 +106,16 @@ class GuardedClient(WiredClient):
             on_turn=on_turn,
             observe=observe,
             record=record,
+            label=label,
         )
         self._toolbox = settings.toolbox
         working: Guard | None = None
-        with settings.guard.shielded():
-            check_sdk()
+        with settings.guard.logging_errors_if_observing():
+            require(Exit.REST)
             working = settings.guard
-        super().__init__(working, client, connection, settings.guard.shielded()(check_http_exit))
+        super().__init__(
+            working, client, connection, settings.guard.logging_errors_if_observing()(require)
+        )
 
     @property
     def toolbox(self) -> Toolbox:

@@ -1,18 +1,26 @@
 """`install`, which guards every google-genai client of the process."""
 
+import functools
 import inspect
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from safetools._base.errors import AlreadyInstalledError
 from safetools._base.locks import fork_safe_lock
-from safetools._base.policy import Options, Policy
+from safetools._base.policy import Options, Policy, launchers_options
 from safetools._base.record import recorder
-from safetools._client.sdk.classes import AsyncClient, Client
+from safetools._client.sdk.hooks import AsyncClient, Client, Exit
 from safetools._client.sdk.patches import Patches
-from safetools._client.sdk.probe import patched
-from safetools._client.sdk.wiring import guard_of
-from safetools._client.settings import ActOn, RecordPath, Settings, launchers_recorders
-from safetools._guard.state.guard import DEFAULT_ACT_ON, Guard, OnMalformed, OnTurn
+from safetools._client.sdk.probe import require
+from safetools._client.sdk.proxy import guard_of
+from safetools._client.settings import (
+    ActOn,
+    RecordPath,
+    Settings,
+    launchers_keywords,
+    launchers_recorders,
+)
+from safetools._guard.checker import Mode
+from safetools._guard.guard import Guard, OnMalformed, OnTurn
 from safetools._tools.shapes import AnyTools
 
 if TYPE_CHECKING:
@@ -72,12 +80,13 @@ def install(
     tools: AnyTools | None = None,
     toolbox: "Toolbox | None" = None,
     policy: Policy | None = None,
-    on_malformed: OnMalformed = "log",
-    retry_malformed: int = 0,
-    act_on: ActOn = DEFAULT_ACT_ON,
+    on_malformed: OnMalformed | None = None,
+    retry_malformed: int | None = None,
+    act_on: ActOn | None = None,
     on_turn: OnTurn | None = None,
     observe: bool = False,
     record: RecordPath | None = None,
+    label: str | None = None,
     **options: Unpack[Options],
 ) -> Installation:
     """Guard every google-genai client of this process, whoever makes it, before or after the call.
@@ -102,6 +111,7 @@ def install(
         on_turn=on_turn,
         observe=observe,
         record=record,
+        label=label,
     )
     frame: Any = inspect.currentframe()
     place = f"{frame.f_back.f_code.co_filename}:{frame.f_back.f_lineno}"
@@ -112,18 +122,20 @@ def install(
                 f"safetools was installed at {_current._place}, with another value for "
                 f"{', '.join(differences)}; use the same settings, or uninstall that one first"
             )
-        with settings.guard.shielded():
+        with settings.guard.logging_errors_if_observing():
             _put_in_force(installation._settings.guard)
         installation._bare_calls += 1
         _current = installation
         return installation
 
 
-def launch(policy: dict[str, Any], record: str | None, **keywords: Any) -> None:
+def launch(policy: dict[str, Any], record: str | None, mode: Mode, **keywords: Any) -> None:
     """Guard a process of `safetools run`, which has checked the settings. See `_cli/boot`."""
     global _launched
     launchers_recorders[:] = [recorder(record)] if record else []
-    guard = Guard(Policy(**policy), recorders=launchers_recorders, **keywords)
+    launchers_options.update(policy)
+    launchers_keywords.update(keywords)
+    guard = Guard(Policy(**policy), mode=mode, recorders=launchers_recorders, **keywords)
     with _lock:
         if _current is None:
             _put_in_force(guard)
@@ -135,7 +147,9 @@ def _put_in_force(guard: Guard) -> None:
     if _patches and not _patches.are_in_place():
         _patches.remove()
         _patches = None
-    _patches = _patches or patched(guard)
+    if _patches is None:
+        require(Exit.REST)
+        _patches = Patches(guard, functools.partial(require, way="patch"))
     _patches.guard = guard
 
 

@@ -1,4 +1,4 @@
-"""The keywords that `GuardedClient` and `install` share."""
+"""Checks the keywords that `GuardedClient` and `install` share, and makes a `Guard` of them."""
 
 import functools
 import inspect
@@ -6,10 +6,10 @@ import os
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
-from safetools._base.policy import OPTIONS, Policy, resolve
+from safetools._base.policy import OPTIONS, Policy, own_or_launchers, resolve, without_renames
 from safetools._base.record import Recorder, recorder
-from safetools._guard.state.guard import Guard, OnMalformed, OnTurn
-from safetools._guard.state.known import NO_TOOLS, KnownTools
+from safetools._guard.guard import Guard, OnMalformed, OnTurn
+from safetools._guard.known import NO_TOOLS, KnownTools
 from safetools._guard.turns.outcomes import kinds_of_loss
 from safetools._tools.shapes import AnyTools
 
@@ -20,6 +20,7 @@ ActOn = Literal["all"] | Collection[str]
 RecordPath = str | os.PathLike[str]
 
 launchers_recorders: list[Recorder] = []  # under `safetools run`, every guard records there too
+launchers_keywords: dict[str, Any] = {}  # and takes these, unless it is given its own
 
 
 class Settings:
@@ -32,39 +33,51 @@ class Settings:
         policy: Policy | None,
         options: Mapping[str, Any],
         *,
-        on_malformed: OnMalformed,
-        retry_malformed: int,
-        act_on: ActOn,
+        on_malformed: OnMalformed | None,
+        retry_malformed: int | None,
+        act_on: ActOn | None,
         on_turn: OnTurn | None,
         observe: bool,
         record: RecordPath | None,
+        label: str | None,
     ) -> None:
         if not isinstance(observe, bool):
             raise TypeError(f"observe must be true or false, not {observe!r}")
-        if on_malformed not in ("log", "raise") and not callable(on_malformed):
+        if on_malformed not in (None, "log", "raise") and not callable(on_malformed):
             raise ValueError(
                 f'on_malformed must be "log", "raise" or a function, not {on_malformed!r}'
             )
+        if not isinstance(label, str | None):
+            raise TypeError(f"label must be text, not {label!r}")
         if on_turn is not None and not callable(on_turn):
             raise TypeError(f"on_turn must be a function, not {on_turn!r}")
         for keyword, function in (("on_malformed", on_malformed), ("on_turn", on_turn)):
             if inspect.iscoroutinefunction(function):
                 raise TypeError(f"{keyword} is never awaited, so it must be a plain function")
-        if type(retry_malformed) is not int or retry_malformed < 0:
+        if retry_malformed is not None and (
+            type(retry_malformed) is not int or retry_malformed < 0
+        ):
             raise ValueError(f"retry_malformed must be a count, 0 or more, not {retry_malformed!r}")
-        self._of_the_guard: dict[str, Any] = {
+        given: dict[str, Any] = {
             "on_malformed": on_malformed,
             "retry_malformed": retry_malformed,
-            "act_on": kinds_of_loss(act_on),
+            "act_on": None if act_on is None else kinds_of_loss(act_on),
             "on_turn": on_turn,
+            "label": label,
         }
-        self._shared_toolbox = toolbox
+        keywords = dict(launchers_keywords)
+        if observe:
+            keywords |= {"on_malformed": None, "retry_malformed": None}
+        keywords |= {keyword: value for keyword, value in given.items() if value is not None}
+        self._shared_toolbox, self._label = toolbox, label
         self._toolboxes = [toolbox] if toolbox is not None else []
         self._policy = (
-            resolve(policy, options)
+            own_or_launchers(policy, options)
             if toolbox is None
             else _shared(toolbox, tools, policy, options)
         )
+        if observe and toolbox is None and policy is None and not options:
+            self._policy = without_renames(self._policy)
         self._recorder = None if record is None else recorder(record)
         recorders = {each.path: each for each in (*launchers_recorders, self._recorder) if each}
         self.guard = Guard(
@@ -72,7 +85,7 @@ class Settings:
             functools.partial(_registered, self._toolboxes),
             mode="observe" if observe else "guard",
             recorders=list(recorders.values()),
-            **self._of_the_guard,
+            **keywords,
         )
         if tools is not None and isinstance(tools, type(self.toolbox)):
             raise TypeError("to share a toolbox, pass it as `toolbox=`, not as `tools=`")
@@ -103,7 +116,11 @@ class Settings:
             **{option: getattr(self._policy, option) for option in sorted(OPTIONS)},
             "tools": [tool.sdk_object() for tool in self._first_tools],
             "toolbox": self._shared_toolbox,
-            **self._of_the_guard,
+            "on_malformed": self.guard.on_malformed,
+            "retry_malformed": self.guard.retries,
+            "act_on": set(self.guard.act_on),
+            "on_turn": self.guard.on_turn,
+            "label": self._label,
             "observe": self.guard.observes,
             "record": self._recorder and self._recorder.path,
         }

@@ -1,1 +1,1 @@
-"""Files and folders, read into tools and whole requests."""
+"""Reads tools and whole requests from files and folders."""

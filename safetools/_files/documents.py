@@ -1,21 +1,21 @@
-"""What the readers of each file format have in common."""
+"""The result type, errors and limits that the readers of all file formats share."""
 
 from typing import IO, Any, NamedTuple
 
 from safetools._base.findings import Locate
 from safetools._tools.size import MAX_BYTES, MAX_VALUES
 
-# Counting signs is quick, but counts those inside texts too. The exact limit applies after parsing.
-MAX_SIGNS = 3 * MAX_VALUES
+# Counting punctuation is quick, but takes in texts too. The exact limit applies after parsing.
+MAX_PUNCTUATION = 3 * MAX_VALUES
 MAX_NESTING = 500  # for the parsers that do not stop at Python's own limit on recursion
 
 
 class Document(NamedTuple):
-    """One top-level value of a file. `signs` is about how many values it has, if that is known."""
+    """One top-level value of a file. `punctuation` estimates how many values it has."""
 
     content: Any
     locate: Locate
-    signs: int = 0
+    punctuation: int = 0
 
 
 class Unreadable(Exception):
@@ -40,9 +40,9 @@ def whole(stream: IO[bytes]) -> bytes:
     return raw
 
 
-def count_signs(text: str, signs: str, line: int | None = None) -> int:
-    """Count the signs that begin a value, and refuse a text that has too many to parse."""
-    if (count := sum(map(text.count, signs))) > MAX_SIGNS:
+def count_punctuation(text: str, punctuation: str, line: int | None = None) -> int:
+    """Count the punctuation that begins a value, and refuse a text that has too many to parse."""
+    if (count := sum(map(text.count, punctuation))) > MAX_PUNCTUATION:
         raise TooLarge(line=line)
     return count
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import IO, Any
 
 from safetools._base.locks import IMPORT_LOCK
-from safetools._files.documents import Document, Unreadable, count_signs, not_utf8, whole
+from safetools._files.documents import Document, Unreadable, count_punctuation, not_utf8, whole
 from safetools._files.json_documents import read_json, read_json_lines
 
 Format = Callable[[IO[bytes]], Iterable[Document]]
@@ -35,7 +35,7 @@ def read_toml(stream: IO[bytes]) -> list[Document]:
         text = whole(stream).decode("utf-8-sig")
         if "\0" in text:
             raise not_utf8("TOML")
-        count_signs(text, ",[{=" * 3)  # its parser needs more time and memory for each
+        count_punctuation(text, ",[{=" * 3)  # its parser needs more time and memory for each
         content = tomllib.loads(text + "\n")  # or a last line has no number
     except UnicodeDecodeError:
         raise not_utf8("TOML") from None

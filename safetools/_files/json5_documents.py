@@ -1,4 +1,4 @@
-"""JSON5, and with it JSON with comments.
+"""Reads JSON5, which includes JSON with comments.
 
 `pyjson5` parses. It tells no places and lets a repeated key pass, so a scan of the text, which is
 by then known to be well formed, does those two.
@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import pyjson5
 
-from safetools._files.documents import MAX_NESTING, Document, Unreadable, count_signs, whole
+from safetools._files.documents import MAX_NESTING, Document, Unreadable, count_punctuation, whole
 from safetools._files.json_documents import JsonText, decoded
 
 _COMMENT = r"//[^\r\n\u2028\u2029]*+|/\*.*?\*/"
@@ -32,7 +32,7 @@ class _Json5Text(JsonText):
     def documents(self) -> list[Document]:
         if self._skip(0) == len(self._text):
             return []
-        count_signs(self._text, ",[{")
+        count_punctuation(self._text, ",[{")
         try:
             content = pyjson5.decode(self._text, MAX_NESTING)
         except pyjson5.Json5NestingTooDeep:

@@ -1,4 +1,4 @@
-"""JSON and JSON Lines, with the line of any key on demand."""
+"""Reads JSON and JSON Lines, and finds the line of any key."""
 
 import bisect
 import io
@@ -12,7 +12,7 @@ from safetools._files.documents import (
     Document,
     TooLarge,
     Unreadable,
-    count_signs,
+    count_punctuation,
     not_utf8,
     repeated_key,
     whole,
@@ -83,7 +83,9 @@ class JsonText:
         self._indexes: dict[int, dict[Step, tuple[int, int]]] = {}
 
     def parse(self) -> Document:
-        signs = count_signs(self._text, ",[{", self._first_line if self._is_line else None)
+        punctuation = count_punctuation(
+            self._text, ",[{", self._first_line if self._is_line else None
+        )
         try:
             try:
                 content = strict_loads(self._text)
@@ -92,7 +94,7 @@ class JsonText:
                 raise self._suspect() from None
         except json.JSONDecodeError as error:
             raise self._syntax_error(error) from None
-        return Document(content, self.locate, signs)
+        return Document(content, self.locate, punctuation)
 
     def locate(self, steps: Sequence[Step]) -> tuple[int, int]:
         """The place of the last step that exists: a key's own, or an item's."""

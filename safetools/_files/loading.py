@@ -1,6 +1,7 @@
 """Reads a file or a folder, and sorts what it finds into tools, requests and other things."""
 
 import contextlib
+import io
 import os
 import re
 from collections.abc import Callable, Generator, Iterator
@@ -10,17 +11,19 @@ from typing import IO
 from safetools._base.errors import SchemaError, ToolFileError
 from safetools._base.findings import Origin
 from safetools._base.rule_table import RULES, Defect
-from safetools._files.documents import MAX_SIGNS, Document, TooLarge, Unreadable
-from safetools._files.formats import EXTENSIONS, FORMATS, Format, read_json5, read_yaml
+from safetools._files.documents import MAX_PUNCTUATION, Document, TooLarge, Unreadable, whole
+from safetools._files.formats import EXTENSIONS, FORMATS, Format, read_json5, read_toml, read_yaml
 from safetools._files.json_documents import read_json, read_json_lines
 from safetools._files.other_files import (
+    function_key,
+    function_key_in_text,
     is_api_document,
+    is_only_described,
     is_other_yaml,
     lists_only_servers,
     other_products_key,
 )
-from safetools._files.requests import RequestWatch, left_over, requests_in
-from safetools._files.unread import function_key, function_key_in_text
+from safetools._files.requests import RequestFileDetector, left_over, requests_in
 from safetools._tools.declaration import ApiDocument, PassedOver, RequestFile, ToolSet, unreadable
 from safetools._tools.shapes import holds_tools, read_tools
 from safetools._tools.size import MAX_BYTES, MAX_ENTRIES, Size
@@ -57,12 +60,14 @@ def no_tools(name: str) -> ToolFileError:
     return file_error(name, Unreadable("the file holds no tools", _LIST_TOOLS))
 
 
-def read_folder(folder: Path) -> ToolSet:
+def read_folder(folder: Path, *, may_be_others: bool = False) -> ToolSet:
     """A folder's files as one set. A blank file is an error, since it may be half written."""
     tools, size, faults = ToolSet(is_measured=True), Size(), []
     for file in files_in(folder):
         try:
-            found = read_file(file, is_named=False, may_be_blank=False)
+            found = read_file(
+                file, is_named=False, may_be_blank=may_be_others, may_be_others=may_be_others
+            )
         except ToolFileError as error:
             faults += error.findings
             continue
@@ -103,8 +108,13 @@ def read_file(
     """
     name = str(path)
 
+    texts: dict[str, bytes] = {}
+
     def open_() -> IO[bytes]:
-        return path.open("rb")
+        if parse not in (read_yaml, read_toml):
+            return path.open("rb")
+        with path.open("rb") as stream:
+            return io.BytesIO(texts.setdefault(name, whole(stream)))
 
     if (parse := FORMATS.get(path.suffix.lower())) is None:
         if not is_named:
@@ -118,7 +128,7 @@ def read_file(
     if not is_named and parse is read_json5 and _is_other_data(path):
         return ToolSet(passed_over=[PassedOver(name)])
     try:
-        return read_stream(
+        tools = read_stream(
             name,
             open_,
             parse,
@@ -137,6 +147,17 @@ def read_file(
                 if (lenient := read_stream(name, open_, read_json5, is_named=False)).passed_over:
                     return lenient
         raise
+    tools.texts = texts
+    return tools
+
+
+def refuse_if_cut_off(name: str, text: bytes, earlier: bytes) -> None:
+    """Raise if a file is the `earlier` one, cut off inside a line. `1000` would read as `1`."""
+    rest_of_line = earlier[len(text) :].partition(b"\n")[0]
+    if earlier.startswith(text) and rest_of_line.strip() and not text.endswith(b"\n"):
+        message = "the file is the one that was loaded before, cut off inside its last line"
+        hint = "wait until it is written; if that line is meant so, end it with a line break"
+        raise file_error(name, Unreadable(message, hint, (text.count(b"\n") + 1, 1)))
 
 
 def read_stream(
@@ -153,15 +174,15 @@ def read_stream(
             yield from parse(stream)
 
     as_requests = ToolSet(request_files=[RequestFile(name, lambda: requests_in(name, documents()))])
-    held, signs, watch = [], 0, RequestWatch(name)
+    held, punctuation, watch = [], 0, RequestFileDetector(name)
     with contextlib.closing(documents()) as each_document:
         for document in each_document:
             held.append(document)
-            signs += document.signs
+            punctuation += document.punctuation
             if watch.sees_requests_in(document):
                 return as_requests
             if (
-                signs > MAX_SIGNS
+                punctuation > MAX_PUNCTUATION
                 or len(held) > MAX_ENTRIES
                 or (len(held) == 1 and _is_huge(name, parse))
             ):
@@ -172,10 +193,13 @@ def read_stream(
     if is_named and any(map(lists_only_servers, contents)):
         hint = 'the lint starts no server that a file names; pass --mcp "COMMAND" or --mcp URL'
         raise file_error(name, Unreadable("the file holds no tools, but MCP servers", hint))
-    if holds_tools(contents, is_named=is_named):
+    is_doubtful = len(contents) == 1 and is_only_described(contents[0])
+    if is_doubtful or holds_tools(contents, is_named=is_named):
         if may_be_others and (key := other_products_key(contents)):
             return ToolSet(passed_over=[PassedOver(name, key)])
         tools = ToolSet(passed_over=list(left_over(name, held)))
+        if is_doubtful and not is_named:
+            tools.passed_over.append(PassedOver(name, "description", is_partly_read=True))
         for document in held:
             read_tools(document.content, Origin(name, document.locate), tools)
         return tools

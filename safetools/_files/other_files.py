@@ -1,17 +1,26 @@
-"""Recognises the files that have to do with tools, or look so, and are no files of tools."""
+"""Recognises files that only look like tool files, and functions in files that are not read."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from safetools._files.unread import function_key_in_text
-from safetools._tools.keys import DECLARATION_KEYS, SCHEMA_KEYS, is_extension, squashed
-from safetools._tools.shapes import holds_tools, read_tools
+from safetools._base.fields import GROUP_KEYS
+from safetools._base.names import is_tool_name
+from safetools._schema.snapshot import members
+from safetools._tools.keys import (
+    DECLARATION_KEYS,
+    SCHEMA_KEYS,
+    is_extension,
+    misspelt_schema_key,
+    squashed,
+)
+from safetools._tools.shapes import holds_tools, is_unmistakable, read_tools
 
 _KEY = rb"""["']?([\w.-]+)["']? *:(?!\S)"""
 _KEY_OF_MAPPING = re.compile(rb"^" + _KEY, re.MULTILINE)
 _KEY_OF_ITEM = re.compile(rb"^[- ] " + _KEY, re.MULTILINE)
 _TEMPLATE = re.compile(rb"^\s*\{[{%]", re.MULTILINE)
+_KEY_OF_TOOLS = re.compile(rb"^(?:- |  )?(?:description|parameters|tools) *:", re.MULTILINE)
 _SIGN_OF_TOOLS = re.compile(
     rb"""(?<![\w-])param\w*["']? *:.{0,200}?(properties["']? *:|type["']? *: *["']?(?i:object))"""
     rb"""|^(tools|functions) *:(\s|#[^\n]*+)*+[-\[]\s*\{?\s*["']?(name|type|function|description)"""
@@ -25,6 +34,22 @@ def is_api_document(content: Any) -> bool:
     fields = content if isinstance(content, dict) else {}
     has_version = any(isinstance(fields.get(key), str | float) for key in ("openapi", "swagger"))
     return has_version and ("paths" in fields or "info" in fields)
+
+
+def is_only_described(content: Any) -> bool:
+    """Whether this is a `name` and a `description` with plain notes, and so may be a tool or not.
+
+    A `version` makes it the manifest of a package.
+    """
+    fields = content if isinstance(content, dict) else {}
+    notes = (value for key, value in fields.items() if not is_extension(key))
+    return (
+        is_tool_name(str(fields.get("name", "")))
+        and "description" in fields
+        and fields.get("type") != "function"
+        and not any("version" in squashed(key) for key in fields)
+        and not any(isinstance(value, dict | list) for value in notes)
+    )
 
 
 def lists_only_servers(content: Any) -> bool:
@@ -64,7 +89,69 @@ def is_other_yaml(raw: bytes) -> bool:
     raw = raw.removeprefix(b"\xef\xbb\xbf")
     if function_key_in_text(raw) or _SIGN_OF_TOOLS.search(raw):
         return False
+    if _TEMPLATE.search(raw) and not _KEY_OF_TOOLS.search(raw):
+        return True
     keys = {key.decode() for key in _KEY_OF_MAPPING.findall(raw) or _KEY_OF_ITEM.findall(raw)}
     if others := keys - DECLARATION_KEYS - {"tools", "function"}:
         return not all(map(is_extension, others)) and not keys >= {"name", "description"}
-    return not keys and bool(_TEMPLATE.search(raw))
+    return False
+
+
+def function_key(document: object, apart_from: Sequence[object] = ()) -> str | None:
+    """A key, at any depth, that all but proves that functions are declared there.
+
+    `apart_from` has the values that were read as tools. They do not count, even under an anchor.
+    """
+    read, is_expanded = set(map(id, apart_from)), False
+    for fields in _mappings_at_any_depth(document, set(read)):
+        if key := _function_key(fields):
+            if not is_expanded:  # seldom needed, and the tools may be large
+                read |= {id(each) for each in _mappings_at_any_depth(list(apart_from), set())}
+                is_expanded = True
+            if id(fields) not in read and id(fields.get(key)) not in read:
+                return key
+    return None
+
+
+def _mappings_at_any_depth(document: object, visited: set[int]) -> Iterator[dict[str, Any]]:
+    pending = [document]
+    for value in pending:
+        if isinstance(value, (dict, list)) and id(value) not in visited:
+            visited.add(id(value))
+            if isinstance(value, dict):
+                yield value
+            pending += value.values() if isinstance(value, dict) else value
+
+
+def _function_key(fields: dict[str, Any]) -> str | None:
+    for key in GROUP_KEYS:
+        if isinstance(fields.get(key), list) or "name" in (members(fields.get(key)) or ()):
+            return key
+    for key in ("request", "body"):  # as JSON text
+        if isinstance(text := fields.get(key), str) and function_key_in_text(
+            text.encode("utf-8", "replace")
+        ):
+            return key
+    if is_unmistakable(fields):
+        return next(
+            (key for key, value in fields.items() if isinstance(value, dict | list)), "name"
+        )
+    if not isinstance(fields.get("name"), str):
+        return None
+    for key in (*SCHEMA_KEYS, misspelt_schema_key(fields) or ""):
+        if isinstance(fields.get(key), dict) and not _OF_A_SCHEMA.isdisjoint(fields[key]):
+            return key
+    return "function" if fields.get("type") == "function" and "description" in fields else None
+
+
+_OF_A_SCHEMA = frozenset({"properties", "$ref", "anyOf", "oneOf", "allOf"})
+_KEY_IN_TEXT = re.compile(
+    rb"""(?<![\w\\])(function_?[dD]eclarations|parameters_?[jJ]son_?[sS]chema|input_?[sS]chema)"""
+    rb"""["']?\s*:|["']type["']\s*:\s*["'](function)["']"""
+)
+
+
+def function_key_in_text(raw: bytes) -> str | None:
+    """A key that shows functions, found by a search of text that cannot be parsed."""
+    found = _KEY_IN_TEXT.search(raw)
+    return (found[1] or found[2]).decode() if found else None

@@ -6,7 +6,7 @@ from typing import Any
 from safetools._base.fields import GROUP_KEYS
 from safetools._base.findings import Origin
 from safetools._files.documents import Document
-from safetools._files.unread import function_key
+from safetools._files.other_files import function_key
 from safetools._tools.declaration import PassedOver, RequestTools
 from safetools._tools.keys import has_group_key
 from safetools._tools.shapes import holds_tools, read_tools
@@ -71,7 +71,7 @@ def _is_server_side(tool: dict[str, Any]) -> bool:
     return not function_key(tool) and not has_group_key(tool)
 
 
-class RequestWatch:
+class RequestFileDetector:
     """Tells, document by document, when a file turns out to be one of requests.
 
     Requests with `tools` at their top also read as a file of tools, and stay one as long as they

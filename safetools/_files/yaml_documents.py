@@ -1,18 +1,20 @@
-"""YAML 1.2 as plain JSON values, with the line of any key on demand.
+"""Reads YAML 1.2 as plain JSON values, and finds the line of any key.
 
 Values are built here from a parser's events, because the libraries' own loaders make objects of
 dates, let a key be a boolean or a number, miss a repeated key beside `<<`, and have no limits.
 
 """
 
+import contextlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any, NamedTuple
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import ScalarNode
 from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.scanner import Scanner
 
 from safetools._base.findings import Step
 from safetools._files.documents import (
@@ -23,7 +25,6 @@ from safetools._files.documents import (
     repeated_key,
     whole,
 )
-from safetools._files.yaml_scanner import TabScanner
 from safetools._schema.keywords import BOUNDS, COUNTS, MANY_VALUES, VALUES, standard
 from safetools._tools.size import MAX_VALUES
 
@@ -39,6 +40,9 @@ _PROSE = re.compile(
 )
 # The colon of a key, the dash of an item that has no key, or a list on one line.
 _ENTRY = re.compile(rb":(?=\s)|^[ ]*+-[ ][^:\n]*+$|(?<!\S)\[[^\[\]{}:\n]*+\]", re.MULTILINE)
+
+
+_INDENTATION = re.compile(r"[ \t]*+(?![#\r\n\0])")
 
 
 def read_yaml(stream: IO[bytes]) -> list[Document]:
@@ -246,3 +250,55 @@ class _Builder:
 def _unknown_tag(tag: object, event: Any) -> Unreadable:
     hint = "a tool file holds plain data; remove the tag"
     return Unreadable(f"the tag {str(tag)!r} is not supported", hint, _place(event.start_mark))
+
+
+class TabScanner(Scanner):
+    """ruamel's scanner, which also takes a tab where YAML does: anywhere but as indentation."""
+
+    def scan_to_next_token(self) -> None:
+        super().scan_to_next_token()
+        while self.reader.peek() == "\t" and not self._is_indentation(0):
+            self.reader.forward()
+            super().scan_to_next_token()
+
+    def scan_plain_spaces(self, indent: int, start_mark: Any) -> Any:
+        with self._tabs_as_spaces(0 if self.flow_level else indent):
+            return super().scan_plain_spaces(indent, start_mark)
+
+    def scan_block_scalar_indicators(self, start_mark: Any) -> Any:
+        with self._tabs_as_spaces():
+            return super().scan_block_scalar_indicators(start_mark)
+
+    def scan_block_scalar_ignored_line(self, start_mark: Any) -> Any:
+        with self._tabs_as_spaces():
+            return super().scan_block_scalar_ignored_line(start_mark)
+
+    def scan_tag(self) -> Any:
+        with self._tabs_as_spaces():
+            return super().scan_tag()
+
+    def scan_directive(self) -> Any:
+        with self._tabs_as_spaces():
+            return super().scan_directive()
+
+    @contextlib.contextmanager
+    def _tabs_as_spaces(self, indent: int = 0) -> Iterator[None]:
+        """Show the scanner a space for each tab, but for one in the first `indent` columns."""
+        reader, peek = self.reader, self.reader.peek
+
+        def peek_past_tabs(ahead: int = 0) -> Any:
+            if (character := peek(ahead)) != "\t":
+                return character
+            return "\t" if reader.column + ahead < indent and self._is_indentation(ahead) else " "
+
+        reader.peek = peek_past_tabs
+        try:
+            yield
+        finally:
+            reader.peek = peek
+
+    def _is_indentation(self, ahead: int) -> bool:
+        """Whether the tab that is `ahead` stands before the first word of its line."""
+        reader = self.reader
+        indentation = _INDENTATION.match(reader.buffer, max(reader.pointer - reader.column, 0))
+        return indentation is not None and indentation.end() > reader.pointer + ahead

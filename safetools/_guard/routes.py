@@ -1,50 +1,50 @@
-"""Which exchange an HTTP request is."""
+"""Picks the exchange for an HTTP request, by its path."""
 
 import re
 from typing import Any
 from urllib.parse import parse_qs, unquote
 
 from safetools._base.errors import SchemaError
+from safetools._guard.exchange import Exchange, ObservedExchange
 from safetools._guard.generate.batches import BatchExchange
 from safetools._guard.generate.exchanges import CacheExchange, CountExchange, GenerateExchange
+from safetools._guard.guard import Guard
 from safetools._guard.interactions.exchange import InteractionExchange
-from safetools._guard.state.guard import Guard
-from safetools._guard.wire.exchange import Exchange
-from safetools._guard.wire.observed import ObservedExchange
-from safetools._guard.wire.untranslated import check_untranslated, refuse_renames
+from safetools._guard.turns.attempts import RetryBudget
+from safetools._guard.untranslated import check_untranslated, refuse_renames
 
 _BATCHES = re.compile(r"(^|/)batches(/[^/:]+)?$|:batchGenerateContent$")
 _INTERACTION = re.compile(r"(?:^|/)interactions(?:/(?P<id>[^/]+)(?:/(?P<below>[^/]+))?)?$")
 
 
-def begin(guard: Guard, path: str, body: Any) -> Exchange:
+def begin(guard: Guard, path: str, body: Any, budget: RetryBudget) -> Exchange:
     """Check a request and put it into wire names. Raises if it must not be sent."""
     if guard.observes:
-        return ObservedExchange(guard, body, lambda: _exchange(guard, path, body))
+        return ObservedExchange(guard, body, lambda: _exchange(guard, path, body, budget))
     try:
-        return _exchange(guard, path, body)
+        return _exchange(guard, path, body, budget)
     except SchemaError as error:
         guard.note_refusal(error)
         raise
 
 
-def _exchange(guard: Guard, path: str, body: Any) -> Exchange:
+def _exchange(guard: Guard, path: str, body: Any, budget: RetryBudget) -> Exchange:
     if isinstance(body, dict):
         path, _, query = path.partition("?")
         resource, _, verb = path.rpartition(":")
         if verb in ("generateContent", "streamGenerateContent"):
-            return GenerateExchange(guard, body, resource)
+            return GenerateExchange(guard, body, resource, budget)
         if verb in ("countTokens", "computeTokens"):
-            return CountExchange(guard, body)
+            return CountExchange(guard, body, resource)
         if path.rpartition("/")[2] == "cachedContents":
-            return CacheExchange(guard, body)
+            return CacheExchange(guard, body, str(body.get("model")))
         if _BATCHES.search(path):
             return BatchExchange(guard, body, resource)
         if interaction := _INTERACTION.search(path):
             interaction_id = interaction["id"] and unquote(interaction["id"])
             if interaction["below"] in (None, "cancel"):
                 last_event_id = parse_qs(query).get("last_event_id", [None])[0]
-                return InteractionExchange(guard, body, interaction_id, last_event_id)
+                return InteractionExchange(guard, body, budget, interaction_id, last_event_id)
             if interaction["below"] == "auth_tokens":  # whoever holds it will get the calls
                 refuse_renames(guard.memory.recall("interaction", interaction_id))
     check_untranslated(guard, body)

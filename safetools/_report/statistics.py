@@ -1,8 +1,64 @@
-"""The two pieces of statistics that a report needs. SciPy has both, but weighs 100 MB."""
+"""Compares two shares of lost turns, whose losses may come in runs.
+
+The method is that of Rao and Scott, "A simple method for the analysis of clustered binary data"
+(1992), with blocks of time as the clusters. SciPy has the parts, but weighs 100 MB.
+"""
 
 import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+Verdict = Literal["fewer", "more", "the same", "cannot tell"]
 
 _Z = 1.959964  # 95% of a normal distribution lies within this many standard deviations
+SIGNIFICANCE = 0.01  # stricter than the usual 5%, since people look again and again
+_SMALL_DIFFERENCE, _SMALL_RATIO = 0.005, 1.25
+_FEWEST_BLOCKS = 4
+
+
+class Sample(NamedTuple):
+    """The lost turns and all turns, in each block of time."""
+
+    blocks: Sequence[tuple[float, float]]
+
+    @property
+    def lost(self) -> float:
+        return max(sum(lost for lost, _ in self.blocks), 0)
+
+    @property
+    def turns(self) -> float:
+        return sum(turns for _, turns in self.blocks)
+
+    @property
+    def share(self) -> float:
+        return min(self.lost / self.turns, 1) if self.turns else 0
+
+    @property
+    def design_effect(self) -> float:
+        """How many turns are worth one independent one, by how much the blocks differ."""
+        share, count = self.share, len(self.blocks)
+        if not 0 < share < 1:
+            return 1
+        spread = sum((lost - share * turns) ** 2 for lost, turns in self.blocks)
+        return max(spread * count / (count - 1) / (self.turns * share * (1 - share)), 1)
+
+
+def compare(before: Sample, after: Sample, significance: float) -> tuple[Verdict, float]:
+    """What `after` loses beside `before`, and the p-value of the difference."""
+    if not all(each.turns and len(each.blocks) >= _FEWEST_BLOCKS for each in (before, after)):
+        return "cannot tell", 1.0
+    # A side with few losses says little about their runs, so the larger effect holds for both.
+    effect = max(before.design_effect, after.design_effect)
+    sizes = [max(round(each.turns / effect), 1) for each in (before, after)]
+    one, other = ((round(e.share * n), n) for e, n in zip((before, after), sizes, strict=True))
+    chance = p_value(*one, *other)
+    (low, lower), (high, higher) = sorted([(before.share, one), (after.share, other)])
+    # The upper end of Newcombe's interval for the difference.
+    most = high - low + math.hypot(interval(*higher)[1] - high, low - interval(*lower)[0])
+    is_small = most < _SMALL_DIFFERENCE
+    if chance < significance and not (is_small and high < _SMALL_RATIO * low):
+        return "fewer" if after.share < before.share else "more", chance
+    return "the same" if is_small else "cannot tell", chance
 
 
 def interval(lost: int, turns: int) -> tuple[float, float]:

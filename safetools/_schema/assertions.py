@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from safetools._schema.keywords import BOUNDS, COUNTS, TYPES, standard
 from safetools._schema.node import Node, Step
-from safetools._schema.typed import enum_members
+from safetools._schema.typed import as_number, enum_members
 
 _EXACT = 2**53
 _KINDS = {
@@ -170,8 +170,8 @@ def usable_keywords(node: Node, *, typed: bool) -> dict[str, Any]:
         with contextlib.suppress(TypeError, ValueError, OverflowError):
             usable[keyword] = int(schema[keyword])  # Google's JSON writes counts as text
     for keyword in BOUNDS:
-        if type(schema.get(keyword)) in (int, float):
-            usable[keyword] = schema[keyword]
+        if type(bound := as_number(schema.get(keyword))) in (int, float):
+            usable[keyword] = bound
     if not 0 < usable.get("multipleOf", 1) < math.inf:
         del usable["multipleOf"]
     for bound in ("minimum", "maximum"):  # draft 4 and OpenAPI 3.0

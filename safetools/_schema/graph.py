@@ -1,4 +1,4 @@
-"""A whole schema as linked nodes."""
+"""`Graph`: a copy of a schema, as nodes with their references resolved."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence

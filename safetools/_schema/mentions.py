@@ -1,4 +1,4 @@
-"""Every place where a schema spells out a key of the object that it describes."""
+"""Finds each place where a schema names a property: `required`, `default` and so on."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""One subschema, where it is written, and which others describe the parts of its value."""
+"""`Node`: one subschema, with links to its children and to what it refers to."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
@@ -90,6 +90,7 @@ class NodeDefect(NamedTuple):
     at: tuple[Step, ...] = ()  # further steps, to the keyword at fault
     name: str | None = None
     is_warning: bool = False  # even if the rule is an error
+    is_unenforced: bool = False  # a constraint is lost: only a warning if the tool checks itself
 
 
 def reachable(start: Iterable[Node], edges: Callable[[Node], Iterable[Node]]) -> list[Node]:

@@ -4,7 +4,7 @@ An undeclared key is wrong where an object lists properties and says nothing of 
 would allow it, but then an optional key that a model has mangled, such as `from1_`, would be lost.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from safetools._base.locks import lazy
@@ -30,7 +30,7 @@ class _Seeds(NamedTuple):
 
 
 class Outline:
-    """One place in a value. `known` are the keys that an object may have, or `None` for any."""
+    """One place in a value. An object that `is_closed` may have only the keys that are `named`."""
 
     def __init__(self, outlines: "Outlines", seeds: _Seeds) -> None:
         self._outlines = outlines
@@ -41,8 +41,9 @@ class Outline:
         self._below: dict[Step, _Seeds] = {}
         self.declared = self._describing.declared
         is_open = any(map(_admits_others, self._describing.nodes))
-        is_open = is_open or _has_free_branch(self._describing, seeds.describing)
-        self.known = _named(self._mentioning) if self.declared and not is_open else None
+        self.admits_others = is_open or _has_free_branch(self._describing, seeds.describing)
+        self.is_closed = bool(self.declared) and not self.admits_others
+        self.named = _named(self._mentioning)
 
     def below(self, step: Step, matcher: Matcher) -> "Outline | None":
         """The outline of a member or an item, or `None` if the schema says nothing of it."""
@@ -68,6 +69,15 @@ class Outline:
         """Those of them that are taken by some branch which describes this place."""
         described = frozenset[str]().union(*map(self._outlines.types_of, self._seeds.describing))
         return self.certain_types & (described or TYPES)
+
+
+class UnnamedKey(NamedTuple):
+    """A key that its schema does not name, with the object that has it and the path to that."""
+
+    path: tuple[Step, ...]
+    key: str
+    holder: dict[str, Any]
+    outline: Outline
 
 
 class Outlines:
@@ -113,17 +123,14 @@ class Outlines:
             limits.append(frozenset[str]().union(*map(self.types_of, branches)))
         return TYPES.intersection(*limits)
 
-    def undeclared_keys(
-        self, value: Any, matcher: Matcher
-    ) -> Iterator[tuple[tuple[Step, ...], Mapping[str, list[Node]]]]:
-        """The path of each key that is wrong, and the keys that are declared beside it."""
+    def unnamed_keys(self, value: Any, matcher: Matcher) -> Iterator[UnnamedKey]:
+        """Each key of `value`, at any depth, that the schema does not name at that place."""
         pending: list[tuple[Any, tuple[Step, ...], Outline]] = [(value, (), self.root)]
         for inner, path, outline in pending:
-            known = outline.known if isinstance(inner, dict) else None
             for step, member in steps_of(inner):
-                if known is not None and step not in known:
-                    yield (*path, step), outline.declared
-                elif isinstance(member, (dict, list)) and (below := outline.below(step, matcher)):
+                if isinstance(inner, dict) and step not in outline.named:
+                    yield UnnamedKey(path, step, inner, outline)
+                if isinstance(member, (dict, list)) and (below := outline.below(step, matcher)):
                     pending.append((member, (*path, step), below))
 
 

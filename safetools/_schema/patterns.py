@@ -35,7 +35,7 @@ class Matcher:
         self.is_spent = False  # then no further search gives a verdict
         self._compiled: dict[str, Any] = {}
         self._keys: dict[tuple[str, str], bool | None] = {}
-        self._patience = 4 * _SECONDS
+        self._seconds_left = 4 * _SECONDS
 
     @property
     def has_tried_too_many(self) -> bool:
@@ -77,8 +77,8 @@ class Matcher:
             return work(text, **options)
         finally:
             if (spent := time.thread_time() - start) > slow:
-                self._patience -= spent
-                self.is_spent = self.is_spent or self._patience < 0
+                self._seconds_left -= spent
+                self.is_spent = self.is_spent or self._seconds_left < 0
 
 
 @functools.lru_cache(maxsize=256)

@@ -1,4 +1,4 @@
-"""A private, plain and bounded copy of a schema. Everything else in the engine works on one."""
+"""Copies a schema into plain dicts and lists, and refuses one that is too large."""
 
 import enum
 from collections.abc import Mapping

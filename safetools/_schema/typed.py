@@ -1,11 +1,11 @@
-"""What the SDK's typed Schema, the `parameters` field, can hold."""
+"""What the SDK's typed Schema, the `parameters` field, can hold, and its JSON Schema form."""
 
 import contextlib
 from collections.abc import Callable
 from typing import Any
 
 from safetools._schema.graph import Graph
-from safetools._schema.keywords import standard
+from safetools._schema.keywords import COUNTS, standard
 from safetools._schema.node import Node
 from safetools._schema.references import tokens
 
@@ -23,11 +23,11 @@ def _is_count(value: Any) -> bool:
 
 
 _FIELDS: dict[str, Callable[[Any], bool]] = {
-    **dict.fromkeys(("type", "format", "title", "description", "pattern"), _is(str)),
-    **dict.fromkeys(("properties", "items"), _is(dict)),
+    **dict.fromkeys(("type", "format", "title", "description", "pattern", "ref"), _is(str)),
+    **dict.fromkeys(("properties", "items", "defs"), _is(dict)),
     **dict.fromkeys(("anyOf", "any_of"), _is(list)),
     **dict.fromkeys(("enum", "required", "propertyOrdering", "property_ordering"), _is_texts),
-    **dict.fromkeys(("minimum", "maximum"), _is(int, float)),
+    **dict.fromkeys(("minimum", "maximum"), lambda value: type(as_number(value)) in (int, float)),
     **dict.fromkeys(("default", "example"), lambda value: True),
     **{
         spelling: _is_count
@@ -36,17 +36,14 @@ _FIELDS: dict[str, Callable[[Any], bool]] = {
         for spelling in (f"{bound}_{what}", bound + what.title())
     },
     "nullable": _is(bool),
-    # The SDK passes it on, and the server is reported to refuse it.
-    **dict.fromkeys(("additionalProperties", "additional_properties"), lambda value: False),
-    # The Developer API's Schema has neither, and answers 400.
-    **dict.fromkeys(("ref", "defs"), lambda value: False),
+    **dict.fromkeys(("additionalProperties", "additional_properties"), lambda value: True),
 }
 
 
 def beyond_typed_schema(graph: Graph) -> tuple[Node, str | None] | None:
-    """The first node, and its keyword, that only the JSON Schema field can carry."""
+    """The first node, and its keyword, that the SDK's typed Schema has no place for."""
     for node in graph.nodes:
-        if node.verdict is not None:
+        if node.verdict is not None and node.keyword != "additionalProperties":
             return node, None
         for keyword, value in node.schema.items():
             if keyword not in _FIELDS or not (value is None or _FIELDS[keyword](value)):
@@ -54,37 +51,71 @@ def beyond_typed_schema(graph: Graph) -> tuple[Node, str | None] | None:
     return None
 
 
+def is_null_branch(node: Node) -> bool:
+    """Whether this is what the SDK makes of `{"type": "null"}` in an MCP tool's `anyOf`."""
+    return node.keyword == "anyOf" and node.schema == {"nullable": True}
+
+
 def enum_members(node: Node) -> list[Any]:
     """An enum's members. The typed Schema writes numbers as text, so those are converted."""
     is_numeric = node.types in (["integer"], ["number"])
-    return [_number(member) if is_numeric else member for member in node.schema["enum"]]
+    return [as_number(member) if is_numeric else member for member in node.schema["enum"]]
 
 
-def _number(member: Any) -> Any:
-    for kind in (int, float) if isinstance(member, str) else ():
+def as_number(value: Any) -> Any:
+    """The finite number that a text holds, or else the value as it is."""
+    for kind in (int, float) if isinstance(value, str) else ():
         with contextlib.suppress(ValueError):
-            return kind(member)
-    return member
+            if (number := kind(value)) - number == 0:
+                return number
+    return value
 
 
 def as_json_schema(schema: Any) -> Any:
-    """A copy of a `parameters` schema in JSON Schema's spelling, and otherwise the same."""
+    """A copy of a `parameters` schema that says the same in JSON Schema.
+
+    One that is beyond the typed Schema was written as JSON Schema, and keeps its `nullable`.
+    """
     graph = Graph(schema, typed=True)
+    is_typed = beyond_typed_schema(graph) is None
+    respell_pointers(graph, lambda schema, step: standard(step))
+    for node in graph.nodes:
+        unset = [k for k, v in node.schema.items() if v is None and k in _FIELDS and k != "default"]
+        respelt = {standard(k): value for k, value in node.schema.items() if k not in unset}
+        if isinstance(respelt.get("type"), str):
+            respelt["type"] = respelt["type"].lower()
+        if respelt.get("type") == "type_unspecified":
+            del respelt["type"]
+        if isinstance(respelt.get("enum"), list):
+            respelt["enum"] = enum_members(node)
+        respelt |= {keyword: as_number(respelt[keyword]) for keyword in COUNTS & respelt.keys()}
+        if is_null_branch(node):
+            respelt = {"type": "null"}
+        if is_typed and respelt.pop("nullable", False):
+            _admit_null(respelt)
+        node.schema.clear()
+        node.schema.update(respelt)
+    return graph.schema
+
+
+def _admit_null(schema: dict[str, Any]) -> None:
+    if "$ref" in schema:
+        branches = {"allOf": [{"anyOf": schema["anyOf"]}]} if "anyOf" in schema else {}
+        schema["anyOf"] = [{"$ref": schema.pop("$ref"), **branches}]
+    if schema.get("type", "null") != "null":
+        schema["type"] = [schema["type"], "null"]
+    for keyword, null in (("enum", None), ("anyOf", {"type": "null"})):
+        if keyword in schema:
+            schema[keyword] = [*schema[keyword], null]
+
+
+def respell_pointers(graph: Graph, spelling: Callable[[dict[str, Any], str], str]) -> None:
+    """Change each keyword that a reference passes through, given the schema that has it."""
     schemas = {id(node.schema) for node in graph.nodes}
     for reference in graph.references:
         if reference.containers:
             address, steps = tokens(reference.holder[reference.field])
             for index, container in enumerate(reference.containers):
                 if id(container) in schemas:
-                    steps[index] = standard(steps[index])
+                    steps[index] = spelling(container, steps[index])
             reference.holder[reference.field] = "/".join([f"{address}#", *steps])
-    for node in graph.nodes:
-        unset = [k for k, v in node.schema.items() if v is None and k in _FIELDS and k != "default"]
-        respelt = {standard(k): value for k, value in node.schema.items() if k not in unset}
-        if isinstance(respelt.get("type"), str) and node.types:
-            respelt["type"] = node.types[0]
-        if isinstance(respelt.get("enum"), list):
-            respelt["enum"] = enum_members(node)
-        node.schema.clear()
-        node.schema.update(respelt)
-    return graph.schema

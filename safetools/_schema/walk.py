@@ -1,4 +1,4 @@
-"""The one walk: from a schema to a node for every subschema written in it."""
+"""Makes a node of every subschema in a schema."""
 
 from collections.abc import Mapping
 from typing import Any

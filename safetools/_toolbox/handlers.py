@@ -1,8 +1,7 @@
-"""Functions that implement tools, behind one signature."""
+"""Wraps each kind of function that implements a tool as a `Handler`."""
 
 import inspect
 import json
-import typing
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -62,9 +61,11 @@ _NOT_A_DICT = [form for kind in (str, int, float, bool, list) for form in (kind,
 
 def callable_handler(function: Callable[..., Any]) -> Handler:
     """A handler that calls `function` with each argument converted to its annotated type."""
-    hints = typing.get_type_hints(functions.without_result(function), include_extras=True)
+    stand_in = functions.declarable(function)
+    hints = stand_in.__annotations__
     everything = functions.signature(function).parameters.values()
-    parameters = {p.name: p for p in everything if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+    parameters = functions.signature(stand_in).parameters
+    bound = functions.bound_keywords(function)
     takes_others = any(p.kind is p.VAR_KEYWORD for p in everything)
     adapters = {name: pydantic.TypeAdapter(hints.get(name, Any)) for name in parameters}
 
@@ -73,7 +74,7 @@ def callable_handler(function: Callable[..., Any]) -> Handler:
         keywords = dict(args)
         for name, value in args.items():
             if name not in parameters:
-                if not takes_others:
+                if name in bound or not takes_others:
                     wrong.append(WrongArgument((), f"{quoted(name)} is not a parameter", name))
                 continue
             try:  # as JSON, so that even a strict model reads its dates from text
@@ -85,9 +86,7 @@ def callable_handler(function: Callable[..., Any]) -> Handler:
         if wrong:
             raise ArgumentsRefused(wrong)
         positional = [
-            keywords.pop(p.name, p.default)
-            for p in parameters.values()
-            if p.kind is p.POSITIONAL_ONLY
+            keywords.pop(p.name, p.default) for p in everything if p.kind is p.POSITIONAL_ONLY
         ]
         return lambda: function(*positional, **keywords)
 

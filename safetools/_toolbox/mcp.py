@@ -1,8 +1,10 @@
 """Calls a tool on an MCP session, and puts its result into a form for the model."""
 
 import base64
+import collections
 import functools
 import json
+import re
 from typing import Any
 
 from google.genai import types
@@ -11,10 +13,14 @@ from safetools._base.errors import ToolError
 from safetools._base.fields import Json, get
 from safetools._toolbox.handlers import Arguments, Handler
 from safetools._toolbox.results import Attachments, WithMedia, left_out
-from safetools._tools.mcp_listing import fields_of
+from safetools._tools.mcp_listing import fields_of, is_for_the_assistant
 
 _INVALID_PARAMS = -32602
 _SHORTEST_COPY = 40  # shorter base64 could stand inside other text by chance
+# `mcp` raises a bare `RuntimeError` for this, whose text may hold the whole result.
+_BREAKS_ITS_SCHEMA = re.compile(
+    r"^Invalid (structured content|schema for tool)|^Tool .* output schema"
+)
 _URL_SAFE = str.maketrans("+/", "-_")
 
 
@@ -35,6 +41,10 @@ async def _call(session: Any, name: str, args: Arguments) -> Json:
     try:
         return fields_of(await call_tool(name, args))
     except Exception as error:
+        if isinstance(error, RuntimeError) and _BREAKS_ITS_SCHEMA.search(str(error)):
+            raise ToolError(
+                "The tool ran, but its result does not fit its output schema."
+            ) from error
         answer: Any = getattr(error, "error", None)
         if getattr(answer, "code", None) != _INVALID_PARAMS:
             raise
@@ -46,7 +56,7 @@ def _output(result: Json, attachments: Attachments | None) -> Any:
     is_error, structured = get(result, "isError"), get(result, "structuredContent")
     texts = []
     lines: dict[str, str] = {}  # by the base64 that each stands for
-    for block in map(fields_of, result.get("content") or ()):
+    for block in filter(is_for_the_assistant, map(fields_of, result.get("content") or ())):
         inner = fields_of(block["resource"]) if block.get("resource") else block
         texts.append(_text(block.get("type"), inner, None if is_error else attachments))
         if isinstance(encoded := inner.get("data") or inner.get("blob"), str):
@@ -54,8 +64,7 @@ def _output(result: Json, attachments: Attachments | None) -> Any:
             forms = encoded, safe, safe.rstrip("="), encoded.replace("/", "\\/")
             lines |= dict.fromkeys(filter(None, forms), texts[-1])
     if structured is not None and not is_error:
-        # Servers repeat structured content as text, for clients that do not know it.
-        texts = [text for text in texts if not _repeats(text, structured)]
+        texts = _without_repeats(texts, structured)
     texts, structured = _without_copies([texts, structured], lines)
     if is_error:
         details = [] if structured is None else [json.dumps(structured)]
@@ -97,13 +106,26 @@ def _without_copies(value: Any, lines: dict[str, str]) -> Any:
     return value
 
 
-def _repeats(text: str, structured: Any) -> bool:
-    """Whether a text only repeats the structured content, or the one value that this wraps."""
-    forms = [structured]
-    if isinstance(structured, dict) and len(structured) == 1:
-        (only,) = structured.values()
-        forms += [only, *only] if isinstance(only, list) else [only]
+def _without_repeats(texts: list[str], structured: Any) -> list[str]:
+    """The texts that say more than the structured content, which servers repeat for old clients.
+
+    They repeat it whole, or the one value that it wraps, or each item of that in turn.
+    """
+    is_wrapper = isinstance(structured, dict) and len(structured) == 1
+    (value,) = structured.values() if is_wrapper else [structured]
+    texts = [text for text in texts if not (_says(text, structured) or _says(text, value))]
+    items = collections.deque(value if isinstance(value, list) else ())
+    others = []
+    for text in texts:
+        if items and _says(text, items[0]):
+            items.popleft()
+        else:
+            others.append(text)
+    return texts if items else others
+
+
+def _says(text: str, value: Any) -> bool:
     try:
-        return text in forms or json.loads(text) in forms
-    except ValueError:
+        return bool(text == value or json.loads(text) == value)
+    except (ValueError, RecursionError):
         return False

@@ -1,26 +1,29 @@
-"""What the toolbox keeps of each tool."""
+"""The tools that a toolbox holds, and the check of new ones."""
 
 import pickle
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 import pydantic
 from google.genai import types
 
-from safetools._base.errors import raise_errors
+from safetools._base.errors import SchemaError, UnknownToolError, raise_errors
 from safetools._base.findings import Finding, Origin
 from safetools._base.locks import lazy
-from safetools._base.policy import Policy
+from safetools._base.log import log
+from safetools._base.policy import Policy, unknown
 from safetools._base.rule_table import RULES, Defect, Field
-from safetools._check.sets import check_set
-from safetools._check.tool import CheckedTool
-from safetools._guard.state.known import log_renames
-from safetools._schema.snapshot import LimitError, frozen
-from safetools._toolbox.arguments import Parameters
+from safetools._check.placement import gemini_fields
+from safetools._check.sets import check_set, duplicates
+from safetools._check.tool import CheckedTool, not_ignored
+from safetools._guard.known import KnownTools, log_renames
+from safetools._schema.snapshot import LimitError, frozen, snapshot
+from safetools._toolbox.arguments import ArgumentChecker
 from safetools._toolbox.handlers import Handler, callable_handler
-from safetools._tools.declaration import ToolSet, unreadable
-from safetools._tools.sdk_form import builtin_tool, function_declaration
+from safetools._tools.declaration import Declaration, ToolSet, unreadable
+from safetools._tools.size import Size
 
 
 class Source(NamedTuple):
@@ -47,9 +50,9 @@ class RegisteredTool:
         return pickle.loads(self._pickled)
 
     @lazy
-    def parameters(self) -> Parameters:
+    def parameters(self) -> ArgumentChecker:
         assert self.checked is not None
-        return Parameters(self.checked)
+        return ArgumentChecker(self.checked)
 
 
 def register(
@@ -62,8 +65,12 @@ def register(
     """Lint an addition. `refuse` raises on errors. Returns the tools and the warnings."""
     checked, findings = check_set(tools, policy)
     refuse([each for each in findings if each.severity == "error"])
-    # The toolbox itself moves such a schema to the field that can hold it.
-    findings = [each for each in findings if RULES[each.rule].field is not Field.TYPED_AS_WRITTEN]
+    # These are reasons to move a schema, which the toolbox or the guard then does.
+    findings = [each for each in findings if RULES[each.rule].field is not Field.TYPED]
+
+    def function_declaration(declaration: Declaration) -> types.FunctionDeclaration:
+        return types.FunctionDeclaration.model_validate(gemini_fields(declaration, policy.ignore))
+
     registered = []
     unheld: list[Finding] = []
     for each in checked:
@@ -86,6 +93,15 @@ def register(
     return registered, findings
 
 
+def builtin_tool(fields: Mapping[str, Any]) -> types.Tool:
+    settings = snapshot(fields)
+    if "type" in settings:  # as the Interactions API writes it
+        settings = {settings.pop("type"): settings}
+    # In YAML, `- google_search:` has null for its settings.
+    is_bare = len(settings) == 1 and None in settings.values()
+    return types.Tool.model_validate({key: {} for key in settings} if is_bare else settings)
+
+
 def _pickled(
     build: Callable[[Any], types.FunctionDeclaration | types.Tool],
     written: Any,
@@ -105,3 +121,115 @@ def _pickled(
     message = f"the SDK cannot hold this tool ({cause})"
     findings.append(unreadable(Defect(message, "", origin, tool)))
     return b""
+
+
+def register_valid(
+    tools: ToolSet,
+    policy: Policy,
+    source: Callable[[Origin | None], Source],
+    handlers: Mapping[str, Handler],
+) -> tuple[list[RegisteredTool], list[Finding], list[Finding]]:
+    """Split new tools into the valid and the invalid. Gives tools, warnings and errors."""
+    raise_errors([*not_ignored(tools.findings, policy), *filter(None, [Size().add(tools)])])
+    valid, warnings, errors = [], [], []
+    for declaration in tools.declarations:
+        try:
+            alone = ToolSet([declaration], is_measured=True)
+            added, found = register(alone, policy, source, handlers, raise_errors)
+        except SchemaError as error:
+            errors += error.findings
+        else:
+            valid += added
+            warnings += found
+    return valid, warnings, errors
+
+
+def without_clashes(
+    staying: Sequence[RegisteredTool], added: Sequence[RegisteredTool], policy: Policy
+) -> tuple[list[RegisteredTool], list[Finding]]:
+    """The added tools whose wire name no earlier tool has, and the findings on the others."""
+    plans = [(tool.checked.plan, tool.origin) for tool in (*staying, *added) if tool.checked]
+    if not (clashes := duplicates(plans, policy)):
+        return list(added), []
+    first = {plan.name: plan for plan, _ in reversed(plans)}
+    fitting = [t for t in added if not t.checked or first[t.checked.plan.name] is t.checked.plan]
+    return fitting, clashes
+
+
+def log_left_out(errors: Sequence[Finding]) -> None:
+    by_tool = defaultdict(list)
+    for error in errors:
+        by_tool[error.tool].append(f"{error.path or error.name} [{error.rule}]".strip())
+    for tool, findings in by_tool.items():
+        log("warning", "safetools.tool_left_out", tool=tool, findings=findings[:20])
+
+
+@dataclass(frozen=True, eq=False)
+class ToolboxState:
+    """All the tools and handlers of a toolbox. A change replaces it whole, for other threads."""
+
+    tools: Sequence[RegisteredTool] = ()
+    # By tool name, with the source of the tool that each was written for. One outlives its tool, in
+    # case a later reload brings that back.
+    handlers: Mapping[str, tuple[Source, Handler]] = field(default_factory=dict)
+    fallback: Callable[[Mapping[str, Any]], Handler] | None = None
+
+    @lazy
+    def functions(self) -> dict[str, RegisteredTool]:
+        return {tool.checked.plan.original_name: tool for tool in self.tools if tool.checked}
+
+    @lazy
+    def known(self) -> KnownTools:
+        return KnownTools(tool.checked for tool in self.tools if tool.checked)
+
+    def named(self, name: str) -> RegisteredTool:
+        if not isinstance(name, str):
+            raise TypeError(f"give each tool's name as a string of its own, not {name!r}")
+        if name not in self.functions:
+            raise UnknownToolError(unknown("tool", name, self.functions))
+        return self.functions[name]
+
+    def handler_of(self, name: str) -> Handler | None:
+        if name in self.handlers:
+            return self.handlers[name][1]
+        tool = self.functions[name]
+        return tool.own_handler or (self.fallback(tool.written) if self.fallback else None)
+
+    def with_handler(self, name: str, handler: Handler) -> "ToolboxState":
+        return replace(self, handlers={**self.handlers, name: (self.named(name).source, handler)})
+
+    def with_tools(
+        self, added: Sequence[RegisteredTool], replaces: Callable[[Source], bool]
+    ) -> "ToolboxState":
+        """This state with `added` in place of the tools whose source it `replaces`.
+
+        A handler stays with its name only if the new tool of that name is the old one again.
+        """
+        handlers = dict(self.handlers)
+        for name, tool in ToolboxState(added).functions.items():
+            if name in handlers:
+                source, handler = handlers.pop(name)
+                if replaces(source) or source.kind == tool.source.kind == "file":
+                    handlers[name] = tool.source, handler
+        staying = (tool for tool in self.tools if not replaces(tool.source))
+        return replace(self, tools=[*staying, *added], handlers=handlers)
+
+    def without(self, names: Collection[str]) -> "ToolboxState":
+        gone = {id(self.named(name)) for name in names}
+        return replace(
+            self,
+            tools=[tool for tool in self.tools if id(tool) not in gone],
+            handlers={name: each for name, each in self.handlers.items() if name not in names},
+        )
+
+
+def log_changes(before: ToolboxState, after: ToolboxState) -> None:
+    """Log the tools that a reload has dropped or changed."""
+    old, new = before.functions, after.functions
+    dropped = [name for name in old if name not in new]
+    replaced = (name for name in old if name in new and new[name] is not old[name])
+    changed = [name for name in replaced if new[name].written != old[name].written]
+    if dropped or changed:
+        log(
+            "warning" if dropped else "info", "safetools.reloaded", dropped=dropped, changed=changed
+        )

@@ -1,5 +1,7 @@
 """Makes a function response of what a handler returns, with its media beside the JSON."""
 
+import contextlib
+import email.message
 import json
 from typing import Any, NamedTuple
 
@@ -15,7 +17,7 @@ MEDIA_TYPES = frozenset({"image/png", "image/jpeg", "image/webp", "application/p
 MAX_MEDIA_BYTES = 10_000_000  # of one result; as base64 it still fits a request of 20 MB
 
 _ANY: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(
-    Any, config=pydantic.ConfigDict(ser_json_bytes="base64")
+    Any, config=pydantic.ConfigDict(ser_json_bytes="base64", ser_json_inf_nan="constants")
 )
 
 
@@ -28,14 +30,23 @@ class Attachments:
         self._size = 0
 
     def add(self, media: types.Blob | types.FileData, kind: str, uri: object = None) -> str:
-        """Attach media if Gemini takes it. Gives the line of text that stands in its place."""
-        mime_type = media.mime_type or "no type"
-        size = len(media.data or b"") if isinstance(media, types.Blob) else 0
-        is_taken = mime_type.partition(";")[0].strip().lower() in MEDIA_TYPES
-        if is_taken and self._size + size <= MAX_MEDIA_BYTES:
-            self._size += size
-            self.parts.append(_response_part(media))
+        """Attach media if Gemini takes it. Gives the text that stands in its place."""
+        header = email.message.Message()
+        header["content-type"] = media.mime_type or ""
+        mime_type = header.get_content_type() if media.mime_type else ""
+        raw = media.data or b"" if isinstance(media, types.Blob) else b""
+        charset, size = header.get_content_charset("utf-8"), len(raw)
+        fits = self._size + size <= MAX_MEDIA_BYTES
+        is_taken = isinstance(media, types.FileData) or mime_type in MEDIA_TYPES
+        is_text = mime_type.startswith("text/") or mime_type.endswith(("/json", "+json", "/xml"))
+        self._size += size if fits and (is_text or is_taken) else 0
+        if raw and fits and is_text and not (is_taken and charset == "utf-8"):
+            with contextlib.suppress(LookupError):  # of the charset
+                return raw.decode(charset, "replace")
+        if fits and is_taken:
+            self.parts.append(_response_part(media, mime_type))
             return f"[{kind} content is attached: {f'{uri}, ' if uri else ''}{mime_type}]"
+        mime_type, is_taken = media.mime_type or "no type", (is_taken or is_text) and not fits
         cause = (
             f"over {MAX_MEDIA_BYTES // 10**6} MB" if is_taken else "not a type that Gemini takes"
         )
@@ -50,11 +61,13 @@ def left_out(kind: object, *about: object) -> str:
     return f"[{kind} content was not passed on{': ' if details else ''}{details}]"
 
 
-def _response_part(media: types.Blob | types.FileData) -> types.FunctionResponsePart:
-    mime_type = media.mime_type or ""
+def _response_part(
+    media: types.Blob | types.FileData, mime_type: str
+) -> types.FunctionResponsePart:
     if isinstance(media, types.Blob):
         return types.FunctionResponsePart.from_bytes(data=media.data or b"", mime_type=mime_type)
-    return types.FunctionResponsePart.from_uri(file_uri=media.file_uri or "", mime_type=mime_type)
+    file = types.FunctionResponseFileData(file_uri=media.file_uri, mime_type=mime_type or None)
+    return types.FunctionResponsePart(file_data=file)
 
 
 class WithMedia(NamedTuple):
@@ -69,6 +82,7 @@ def output_part(call: types.FunctionCall, value: Any) -> types.Part:
         value = WithMedia(value, Attachments(call.name or ""))
     try:
         output = _ANY.dump_python(_without_media(*value), mode="json", by_alias=True)
+        output = json.loads(json.dumps(output), parse_constant=str)  # JSON has no NaN or Infinity
     except (ValueError, RecursionError) as error:
         raise TypeError(f"the result of {quoted(call.name)} is not JSON: {error}") from error
     # Gemini 3 takes a `$ref` in a result for a reference to one of its parts, and gives a 400:

@@ -1,4 +1,4 @@
-"""The tools that a service has registered."""
+"""`Toolbox`: a service's tools and their handlers."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,17 +12,23 @@ from safetools._base.errors import raise_errors
 from safetools._base.findings import Finding, Origin
 from safetools._base.locks import STATE_LOCK
 from safetools._base.log import log_finding
-from safetools._base.policy import Options, Policy, resolve
+from safetools._base.policy import Options, Policy, own_or_launchers
 from safetools._base.rule_table import RULES
 from safetools._check.sets import too_many
-from safetools._files.loading import read_path
-from safetools._toolbox.contents import Contents
-from safetools._toolbox.dispatch import Calls, Dispatch, Only
+from safetools._files.loading import read_path, refuse_if_cut_off
+from safetools._toolbox.dispatch import Calls, Dispatch, OnError, Only, run_in_order, run_together
 from safetools._toolbox.handlers import Fallback, Handler, dict_handler, fallback_handlers
-from safetools._toolbox.jobs import OnError, run_in_order, run_together
 from safetools._toolbox.mcp import mcp_handler
-from safetools._toolbox.registered import RegisteredTool, Source, register
-from safetools._toolbox.skipping import log_left_out, register_valid, without_clashes
+from safetools._toolbox.registered import (
+    RegisteredTool,
+    Source,
+    ToolboxState,
+    log_changes,
+    log_left_out,
+    register,
+    register_valid,
+    without_clashes,
+)
 from safetools._tools import mcp_listing
 from safetools._tools.declaration import ToolSet
 from safetools._tools.shapes import AnyTools, read_tools
@@ -50,10 +56,11 @@ class Toolbox:
         policy: Policy | None = None,
         **options: Unpack[Options],
     ) -> None:
-        self._policy = resolve(policy, options)
+        self._policy = own_or_launchers(policy, options)
         self._observes = False  # set for the toolbox of a client that observes
-        self._contents = Contents()
+        self._contents = ToolboxState()
         self._mcp_names: dict[Source, set[str]] = {}
+        self._texts: dict[Path, bytes] = {}  # of the files that a reload could find cut off
         if tools is not None:
             self.add(tools)
 
@@ -66,11 +73,17 @@ class Toolbox:
     def load(self, path: str | os.PathLike[str]) -> None:
         """Add the tools of a file or folder, in place of those that it brought before."""
         root = _absolute(path)
+        tools = read_path(Path(path))
+        texts = {_absolute(file): text for file, text in tools.texts.items()}
+        for file, text in texts.items():
+            refuse_if_cut_off(str(file), text, self._texts.get(file, b""))
         self._put(
-            read_path(Path(path)),
+            tools,
             lambda origin: Source("file", _absolute(origin.file) if origin else root),
             replaces=lambda old: isinstance(old.name, Path) and old.name.is_relative_to(root),
         )
+        in_use = {tool.source.name for tool in self._contents.tools}
+        self._texts = {file: text for file, text in (self._texts | texts).items() if file in in_use}
 
     async def add_mcp(
         self,
@@ -81,7 +94,7 @@ class Toolbox:
         include: Iterable[str] | None = None,
         exclude: Iterable[str] = (),
         skip_invalid: bool = False,
-        media: bool = False,
+        media: bool = True,
     ) -> list[Finding]:
         """Add the tools of an MCP session, in place of those that it brought before.
 
@@ -92,7 +105,7 @@ class Toolbox:
             include: Add only these tools, by the server's own names.
             exclude: Add all but these.
             skip_invalid: Leave out each tool that has an error, and do not refuse the server.
-            media: Send images and documents in results as media. Models before 3 answer 400.
+            media: Send images and documents in results as media. If false, they are only named.
 
         Returns:
             The errors of the tools that `skip_invalid` has left out.
@@ -101,7 +114,7 @@ class Toolbox:
         source = unnamed if server is None else Source("mcp", server)
         seen = self._names_seen(source)
         listed = mcp_listing.chosen(await mcp_listing.list_tools(session), include, exclude, seen)
-        tools = read_tools([mcp_listing.declaration(tool, prefix) for tool in listed])
+        tools = read_tools([mcp_listing.declaration(tool, prefix) for tool in listed]).served()
         handlers = {
             prefix + tool["name"]: mcp_handler(session, tool["name"], prefix, media=media)
             for tool in listed
@@ -143,10 +156,7 @@ class Toolbox:
         return self._hand_out(self._contents.tools)
 
     def select(self, *names: str) -> Tools:
-        """Like `tools`, but only the named ones, in the given order.
-
-        This does not stop any other from running: pass the result to `respond` as `only`.
-        """
+        """Like `tools`, but only the named ones, in the given order."""
         chosen = map(self._contents.named, names)
         return self._hand_out(list({id(tool): tool for tool in chosen}.values()))
 
@@ -181,7 +191,9 @@ class Toolbox:
 
         Args:
             only: The tools that may run, as names or as `select` gave them. Any other is unknown.
-            on_error: Turns any other exception into text for the model. Without it, that is raised.
+                A guarded client's own toolbox needs none, to refuse what a request did not offer.
+            on_error: Turns any other exception into text for the model. Without it, that is raised,
+                with the responses of the calls that did finish as its `finished_responses`.
         """
         dispatch = Dispatch(calls, self._contents, only)
         dispatch.refuse_async_handlers()
@@ -208,17 +220,19 @@ class Toolbox:
             for finding in findings:
                 log_finding(finding)
         else:
-            raise_errors(findings)
+            raise_errors(findings, self._policy)
 
-    def _change(self, change: Callable[[Contents], Contents]) -> None:
-        """Replace the contents. `change` runs outside the lock, and again if another came first."""
+    def _change(
+        self, change: Callable[[ToolboxState], ToolboxState]
+    ) -> tuple[ToolboxState, ToolboxState]:
+        """Replace the state. `change` runs outside the lock, and again if another came first."""
         while True:
             before = self._contents
             after = change(before)
             with STATE_LOCK:
                 if self._contents is before:
                     self._contents = after
-                    return
+                    return before, after
 
     def _put(
         self,
@@ -236,7 +250,7 @@ class Toolbox:
             (added, warnings), invalid = register(*arguments, self._refuse), []
         clashes: list[Finding] = []
 
-        def change(contents: Contents) -> Contents:
+        def change(contents: ToolboxState) -> ToolboxState:
             staying = [tool for tool in contents.tools if not replaces(tool.source)]
             fitting, clashes[:] = without_clashes(staying, added, self._policy)
             if handlers:
@@ -246,7 +260,7 @@ class Toolbox:
                 self._refuse(clashes)
             return contents.with_tools(fitting if skip_invalid else added, replaces)
 
-        self._change(change)
+        log_changes(*self._change(change))
         for finding in warnings:
             log_finding(finding)
         return invalid + clashes if skip_invalid else []

@@ -1,1 +1,1 @@
-"""Every accepted shape of tool, read into one `Declaration`."""
+"""Reads a tool of any accepted shape into a `Declaration`."""

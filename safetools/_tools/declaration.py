@@ -23,6 +23,7 @@ class Declaration:
     is_gemini: bool = True  # only then is `parameters` the typed Schema
     origin: Origin | None = None
     function: Callable[..., Any] | None = None
+    checks_itself: bool = False  # an MCP server or pydantic validates its arguments too
 
     def is_typed(self, schema_key: str) -> bool:
         return self.is_gemini and schema_key == "parameters"
@@ -71,11 +72,18 @@ class ToolSet:
     request_files: list[RequestFile] = field(default_factory=list)
     api_document: ApiDocument | None = None
     operations: dict[str, str] = field(default_factory=dict)  # by tool, such as "GET /pets"
+    texts: dict[str, bytes] = field(default_factory=dict)  # by file, if it would parse when cut off
     is_measured: bool = False  # and found to be within the limits on a set
 
     @property
     def is_empty(self) -> bool:
         return not (self.declarations or self.builtins or self.findings)
+
+    def served(self) -> "ToolSet":
+        """These tools, noted as those of a server that checks arguments for itself."""
+        for declaration in self.declarations:
+            declaration.checks_itself = True
+        return self
 
     def extend(self, other: "ToolSet") -> None:
         self.declarations += other.declarations
@@ -83,3 +91,4 @@ class ToolSet:
         self.findings += other.findings
         self.passed_over += other.passed_over
         self.request_files += other.request_files
+        self.texts |= other.texts

@@ -1,4 +1,4 @@
-"""The keys that tools are written with."""
+"""Recognises the keys of a declaration, and misspellings of them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -42,7 +42,7 @@ def is_extension(key: object) -> bool:
 
 def has_group_key(fields: Mapping[str, Any]) -> bool:
     """Whether a key is `functionDeclarations`, in either spelling or misspelt."""
-    return any(closest(key, GROUP_KEYS, Likeness.SURE) for key in fields)
+    return any(len(str(key)) > 12 and closest(key, GROUP_KEYS, Likeness.SURE) for key in fields)
 
 
 def is_builtin(fields: Mapping[str, Any]) -> bool:

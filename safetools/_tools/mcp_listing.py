@@ -1,10 +1,11 @@
-"""The tools of an MCP session, with `mcp` 1.x or 2.x. The two spell their fields differently."""
+"""Lists the tools of an MCP session, with `mcp` 1.x or 2.x."""
 
 from collections.abc import Awaitable, Iterable
 from typing import Any, Protocol
 
 from safetools._base.errors import UnknownToolError
 from safetools._base.fields import Json, get
+from safetools._base.log import log
 from safetools._base.policy import unknown
 from safetools._tools.functions import signature
 
@@ -19,20 +20,33 @@ class Session(Protocol):
     def call_tool(self, name: str, arguments: dict[str, Any], /) -> Awaitable[Any]: ...
 
 
+def is_mcp_tool(value: object) -> bool:
+    """Whether this is an `mcp.types.Tool`, without importing that."""
+    fields = getattr(type(value), "__pydantic_fields__", ())
+    return "input_schema" in fields or "inputSchema" in fields
+
+
 def fields_of(model: Any) -> Json:
-    return dict(model) if isinstance(model, dict) else vars(model)
+    return (
+        dict(model)
+        if isinstance(model, dict)
+        else {**vars(model), **(getattr(model, "model_extra", None) or {})}
+    )
 
 
 async def list_tools(session: Any) -> list[Json]:
-    """The tools on every page of the listing."""
-    tools: list[Json] = []
+    """The fields of the tools on every page of the listing."""
+    return list(map(fields_of, await listed_tools(session)))
+
+
+async def listed_tools(session: Any) -> list[Any]:
+    tools: list[Any] = []
     cursors: list[str | None] = [None]
     while len(cursors) <= MAX_PAGES:
         page = await _page(session, cursors[-1])
         if isinstance(page, list):  # FastMCP's client has read all the pages
-            return list(map(fields_of, page))
-        page = fields_of(page)
-        listed, cursor = list(map(fields_of, page["tools"])), get(page, "nextCursor")
+            return page
+        listed, cursor = fields_of(page)["tools"], get(fields_of(page), "nextCursor")
         if cursor in cursors[1:]:  # the server may have begun again
             return tools + [tool for tool in listed if tool not in tools]
         tools += listed
@@ -59,7 +73,7 @@ def chosen(
 ) -> list[Json]:
     """The tools that the user wants. `seen` has every name that this server has had, and grows.
 
-    A name that it has never had is likely a slip, which could expose the tool that it was meant to
+    A name that it has never had is likely a typo, which could expose the tool that it was meant to
     keep out. One that it has dropped since must not stop a reconnection.
     """
     offered = {tool["name"] for tool in tools}
@@ -71,7 +85,7 @@ def chosen(
     if strangers := (wanted | unwanted) - seen:
         raise UnknownToolError(f"MCP: {unknown('tool', min(strangers), offered)}")
     wanted -= unwanted
-    return [tool for tool in for_the_model(tools) if tool["name"] in wanted]
+    return [tool for tool in for_the_model(tools) if tool["name"] in wanted and can_be_called(tool)]
 
 
 def for_the_model(tools: list[Json]) -> list[Json]:
@@ -85,6 +99,21 @@ def for_the_model(tools: list[Json]) -> list[Json]:
         return not isinstance(visibility, list) or "model" in visibility
 
     return list(filter(is_visible, tools))
+
+
+def can_be_called(tool: Json) -> bool:
+    """Whether a tool takes a plain call. One that runs only as a task does not, and is logged."""
+    if get(fields_of(tool.get("execution") or {}), "taskSupport") != "required":
+        return True
+    cause = "it runs only as an MCP task"
+    log("warning", "safetools.tool_left_out", tool=tool["name"], findings=[cause])
+    return False
+
+
+def is_for_the_assistant(block: Json) -> bool:
+    """Whether a block of a result is meant for the model, and not for the user alone."""
+    audience = fields_of(block.get("annotations") or {}).get("audience")
+    return not audience or "assistant" in audience
 
 
 def declaration(tool: Json, prefix: str = "") -> Json:

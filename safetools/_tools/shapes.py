@@ -5,13 +5,17 @@ One table, `SHAPES`, serves both to read tools and to tell whether a file holds 
 
 import itertools
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
 from safetools._base.fields import GROUP_KEYS
-from safetools._base.findings import Origin
+from safetools._base.findings import Origin, Step
 from safetools._base.names import quoted
+from safetools._base.rule_table import RULES, Defect
 from safetools._schema.snapshot import MAX_NODES, members
-from safetools._tools.declaration import ToolSet
+from safetools._schema.walk import kind_of
+from safetools._tools.declaration import Declaration, ToolSet, unreadable
+from safetools._tools.functions import callable_fields
 from safetools._tools.keys import (
     BUILTINS,
     DECLARATION_KEYS,
@@ -22,7 +26,109 @@ from safetools._tools.keys import (
     misspelt_schema_key,
     squashed,
 )
-from safetools._tools.reader import SHAPE_HINT, Fields, Read, Reader
+from safetools._tools.mcp_listing import is_mcp_tool
+
+Fields = Mapping[str, Any]
+Read = Callable[["Reader", Fields], object]
+
+SHAPE_HINT = (
+    "a tool is a mapping with `name` and `parameters`; a list of them may stand alone, or under "
+    "`tools` or `function_declarations`"
+)
+_MAX_WRAPPING = 16
+
+
+@dataclass
+class _Budget:
+    """How many more entries may be read. Anchors can make a short file hold billions."""
+
+    left: int = MAX_NODES
+
+
+@dataclass(frozen=True)
+class Reader:
+    """One place in what is being read. It adds what it is given to `tools`."""
+
+    tools: ToolSet
+    origin: Origin | None
+    budget: _Budget
+    depth: int = 0
+
+    @classmethod
+    def start(cls, tools: ToolSet, origin: Origin | None) -> "Reader":
+        return cls(tools, origin, _Budget())
+
+    def below(self, step: Step) -> "Reader":
+        """The reader for one key or index here, so that a finding gets the right line."""
+        origin = self.origin.below(step) if self.origin else None
+        return replace(self, origin=origin, depth=self.depth + 1)
+
+    def each(self, value: Any, read: Read) -> None:
+        """Give each mapping in `value`, which may be a list, to `read`."""
+        self.budget.left -= 1
+        if self.depth > _MAX_WRAPPING or self.budget.left == 0:
+            self.budget.left = 0
+            message = f"the list of tools contains itself, or has over {MAX_NODES:,} entries"
+            self.tools.findings.append(
+                RULES["size-limit"].finding(Defect(message, "", self.origin))
+            )
+        elif (fields := members(value)) is not None:
+            # A `types.Tool` with no field set offers nothing. An empty mapping is a mistake.
+            if fields or fields is value or read is Reader.declaration:
+                read(self, fields)
+            if is_mcp_tool(value) and self.tools.declarations:
+                self.tools.declarations[-1].checks_itself = True
+        elif isinstance(value, Iterable) and not isinstance(value, str | bytes):
+            for index, item in enumerate(value):
+                if self.budget.left > 0:
+                    self.below(index).each(item, read)
+        elif callable(value) and not isinstance(value, type):
+            self._callable(value)
+        else:
+            hint = SHAPE_HINT
+            if hasattr(value, "list_tools"):
+                hint = "add an MCP session with `await client.toolbox.add_mcp(session)`"
+            elif self.origin is None and (isinstance(value, str) or hasattr(value, "__fspath__")):
+                hint = "to read a file, use `client.toolbox.load(path)` or `safetools lint`"
+            self.refuse(f"{kind_of(value)} is not a tool", hint)
+
+    def declaration(self, fields: Fields, *, is_gemini: bool = True) -> None:
+        """Add one function. Only if it `is_gemini` is its `parameters` the typed Schema."""
+        name = fields.get("name")
+        if not isinstance(name, str):
+            found = "no `name`" if name is None else f"{kind_of(name)} as its `name`"
+            self.refuse(f"a tool has {found}", "give it a name, as text")
+            return
+        if key := misspelt_schema_key(fields):
+            message = f"{quoted(key)} is not a key for a schema, so the names in it are not checked"
+            hint = "put the schema under `parameters` or `parameters_json_schema`"
+            self.below(key).refuse(message, hint, tool=name, name=key)
+        schema_keys = [key for key in SCHEMA_KEYS if fields.get(key) is not None]
+        self.tools.declarations.append(
+            Declaration(name, fields, schema_keys, is_gemini, self.origin)
+        )
+
+    def builtin(self, fields: Fields) -> None:
+        """Add a tool that the server runs, such as Google Search."""
+        self.tools.builtins.append((fields, self.origin))
+
+    def refuse(self, message: str, hint: str, tool: str = "", name: str = "") -> None:
+        self.tools.findings.append(unreadable(Defect(message, hint, self.origin, tool, name)))
+
+    def _callable(self, function: Callable[..., Any]) -> None:
+        try:
+            fields = callable_fields(function)
+        except (AttributeError, NameError, TypeError, ValueError) as error:
+            name = getattr(function, "__name__", type(function).__name__)
+            hint = (
+                "use a function or method with annotations that pydantic has a schema for, and "
+                "plain defaults; a `Field` goes into `Annotated[...]`"
+            )
+            self.refuse(f"this callable cannot be declared: {error}", hint, tool=name)
+            return
+        self.declaration(fields)
+        self.tools.declarations[-1].function = function
+        self.tools.declarations[-1].checks_itself = True
 
 
 class _PydanticModel(Protocol):
@@ -36,7 +142,7 @@ OneTool = Mapping[str, Any] | _PydanticModel | Callable[..., Any]
 AnyTools = OneTool | Iterable[object]
 
 
-class Context(NamedTuple):
+class FileContext(NamedTuple):
     """What suggests, apart from its own keys, that a mapping in a file is a tool."""
 
     is_under_tools: bool = False
@@ -52,7 +158,7 @@ class Shape(NamedTuple):
 
     fits: Callable[[Fields], object]
     read: Read
-    is_sure: Callable[[Fields, Context], bool] | None = None
+    is_sure: Callable[[Fields, FileContext], bool] | None = None
 
 
 def _group_keys(fields: Fields) -> list[str]:
@@ -84,7 +190,7 @@ def _read_wrapped(reader: Reader, fields: Fields) -> None:
         reader.below(key).refuse(f"`{key}` belongs inside `function`", "")
 
 
-def _is_surely_a_declaration(fields: Fields, context: Context) -> bool:
+def _is_surely_a_declaration(fields: Fields, context: FileContext) -> bool:
     """Whether a mapping with a `name` or a schema is a tool. Many other files have a `name`."""
     has_schema = any(isinstance(fields.get(key), dict) for key in SCHEMA_KEYS)
     if "name" not in fields:
@@ -101,11 +207,11 @@ def _is_surely_a_declaration(fields: Fields, context: Context) -> bool:
     )
 
 
-def _never(fields: Fields, context: Context) -> bool:
+def _never(fields: Fields, context: FileContext) -> bool:
     return False
 
 
-def _always(fields: Fields, context: Context) -> bool:
+def _always(fields: Fields, context: FileContext) -> bool:
     return True
 
 
@@ -172,7 +278,7 @@ def _hint(fields: Fields) -> str:
     for key, value in fields.items():
         if isinstance(value, list) and holds_tools(value[:10]):
             return f"put the list under `tools`, not under {quoted(key)}"
-        if isinstance(value, dict) and _is_tool(value, Context(is_under_tools=True)):
+        if isinstance(value, dict) and _is_tool(value, FileContext(is_under_tools=True)):
             return f"what is under {quoted(key)} looks like one: list that itself, with a `name`"
     return SHAPE_HINT
 
@@ -182,17 +288,18 @@ def holds_tools(document: object, *, is_named: bool = False) -> bool:
 
     Less evidence will do in a file that `is_named` by the user.
     """
-    pending = [(document, False)]
+    pending, visited = [(document, False)], set()
     for value, is_under_tools in itertools.islice(pending, MAX_NODES):
+        if (id(value), is_under_tools) in visited:  # under a YAML anchor
+            continue
+        visited.add((id(value), is_under_tools))
         if isinstance(value, list):
-            pending += ((item, is_under_tools) for item in value[: MAX_NODES + 1])
+            pending += ((item, is_under_tools) for item in value if isinstance(item, dict | list))
         elif isinstance(value, dict):
-            if _is_tool(value, Context(is_under_tools, is_named)) or _has_misplaced_tool(value):
+            if _is_tool(value, FileContext(is_under_tools, is_named)) or _has_misplaced_tool(value):
                 return True
             keys = value if is_under_tools else value.keys() & {"tools", "result", "functions"}
             pending += ((value[key], is_under_tools or key == "tools") for key in keys)
-        if len(pending) > MAX_NODES:
-            return True  # the reader says what is wrong
     return False
 
 
@@ -201,7 +308,7 @@ def is_unmistakable(fields: Fields) -> bool:
     return any(shape.is_sure is None and shape.fits(fields) for shape in SHAPES)
 
 
-def _is_tool(fields: Fields, context: Context) -> bool:
+def _is_tool(fields: Fields, context: FileContext) -> bool:
     tests = (shape.is_sure or _always for shape in SHAPES if shape.fits(fields))
     return any(is_sure(fields, context) for is_sure in tests) or has_group_key(fields)
 

@@ -5,7 +5,15 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 CollapseForm = Literal[
-    "malformed", "malformed-response", "leaked", "empty", "cut-off", "stopped", "blocked"
+    "malformed",
+    "malformed-response",
+    "altered",
+    "unexpected",
+    "leaked",
+    "empty",
+    "cut-off",
+    "stopped",
+    "blocked",
 ]
 
 
@@ -54,10 +62,11 @@ def error_fields(failure: Failure) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Collapse:
-    """A turn that gives no call. `kind` is the outcome that it gets.
+    """A turn that gives no call to run. `kind` is the outcome that it gets.
 
     `"malformed"` and `"leaked"` write a call to the first tool that is offered as text.
     `"malformed-response"` is the other way to be malformed: `MALFORMED_RESPONSE`, with no content.
+    `"altered"` mangles a key of the first tool that has one, and `"unexpected"` makes a tool up.
     Only a stream can be `"cut-off"`.
     """
 

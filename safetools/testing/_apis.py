@@ -1,11 +1,18 @@
 """The routes of the fake, and what it keeps on the server's side."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from safetools._base.fields import Json, each, get
+from safetools._base.policy import Policy
+from safetools._base.rule_table import CHECKS, Backend, Subject
+from safetools._check.sets import check_set, too_many
+from safetools._schema.graph import Graph
+from safetools._schema.modern import has_bare_branches, has_tuple_items
+from safetools._tools.shapes import read_tools
 from safetools.testing import _forms
 from safetools.testing._answers import Failure, Request, Utterance
 from safetools.testing._model import Model
@@ -21,6 +28,12 @@ _ONLY_ACKNOWLEDGED = (
     "validateReinforcementTuningReward",
 )
 _MODEL_LIMITS = {"inputTokenLimit": 1_048_576, "outputTokenLimit": 65_536}
+
+
+_ERRORS_IN_EITHER_FIELD = (
+    *("invalid-tool-name", "duplicate-tool", "too-many-tools", "both-schema-fields"),
+    *("root-not-object", "undefined-required", "required-ref-cycle"),
+)
 
 
 def declarations_in(value: Any) -> Iterator[Json]:
@@ -43,7 +56,8 @@ def _model_in(request: Request) -> str:
 class Apis:
     """The routes that `FakeGemini` serves, and the state behind them."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, strict: bool) -> None:
+        self._strict = strict
         self._model = model
         self._numbers = itertools.count(1)
         self._declarations: dict[str, list[Json]] = {}  # by server-side id
@@ -54,6 +68,8 @@ class Apis:
         parent, _, last = url.path.rpartition("/")
         verb = last.rpartition(":")[2]
         body = request.body if isinstance(request.body, dict) else {}
+        if refusal := self._refusal(request):
+            return refusal
         if request.method == "GET" and last == "batches":
             return {"operations": [v for k, v in self._stored.items() if k.startswith("batch")]}
         if request.method == "GET" and parent.endswith(("/batches", "/interactions")):
@@ -75,12 +91,25 @@ class Apis:
             return {"name": f"{parent.rpartition('/')[2]}/{last}", "id": last}
         return Failure(404, f"FakeGemini does not serve {request.method} {url.path}")
 
-    def socket(self) -> Callable[[Request], list[Json]]:
+    def _refusal(self, request: Request) -> Failure | None:
+        """The 400 that a strict server gives for a request's declarations."""
+        is_vertex = re.search("projects/|publishers/|aiplatform", request.path)
+        backend = Backend.VERTEX if is_vertex else Backend.DEVELOPER_API
+        batch = each(request.body, "batch", "inputConfig", "requests", "requests")
+        for body in batch or [request.body] if self._strict else ():
+            declarations = list(declarations_in(body))
+            for fault in refusals(declarations, backend, is_live=request.method == "WS"):
+                return Failure(400, fault)
+        return None
+
+    def socket(self) -> Callable[[Request], list[Json] | Failure]:
         """The answers to the frames of one connection."""
         declarations: list[Json] = []
 
-        def answer(request: Request) -> list[Json]:
+        def answer(request: Request) -> list[Json] | Failure:
             frame = request.body
+            if refusal := self._refusal(request):
+                return refusal
             if "interactions/live" in request.path:
                 return self._interaction_calls(frame)
             if setup := get(frame, "setup"):
@@ -187,3 +216,28 @@ class Apis:
             if s["type"] == "function_call"
         ]
         return [{"events": calls}]
+
+
+def refusals(declarations: list[Json], backend: Backend, *, is_live: bool) -> Iterator[str]:
+    """Each fault in the declarations of a request, as they were sent."""
+    sent = [each for each in declarations if each.get("type") != "function"]  # no interaction's
+    if is_live:  # which ignores the JSON field
+        sent = [{key: each.get(key) for key in ("name", "parameters")} for each in sent]
+    tools, findings = check_set(read_tools({"function_declarations": sent}), Policy())
+    for finding in (*findings, *too_many(len(tools), Policy())):
+        if finding.severity == "error" and finding.rule in _ERRORS_IN_EITHER_FIELD:
+            yield f"{finding.tool}: {finding.message}"
+    for index, tool in enumerate(tools):
+        for fault in _faults(tool.graph, backend) if tool.graph else ():
+            yield f"function_declarations[{index}]: {fault}"
+
+
+def _faults(graph: Graph, backend: Backend) -> Iterator[str]:
+    if has_bare_branches(graph):
+        yield "the root has branches, and no type"
+    if has_tuple_items(graph):
+        yield "`items` is a list"
+    for rule, run, moves_on in CHECKS[Subject.SCHEMA] if graph.typed else ():
+        # Such an object is taken, and comes back empty.
+        if backend in moves_on and rule.name != "object-without-properties":
+            yield from (f"{graph.path(each.node)} {each.message}".strip() for each in run(graph))

@@ -1,4 +1,4 @@
-"""`FakeGemini`."""
+"""`FakeGemini`: starts the server, and makes clients for it."""
 
 import threading
 from collections.abc import Mapping
@@ -9,12 +9,11 @@ from google.oauth2.credentials import Credentials
 
 from safetools._base.names import KEYWORDS
 from safetools._client.guarded import ConnectionOptions, GuardedClient, GuardedOptions
-from safetools._client.sdk.classes import Client
+from safetools._client.sdk.hooks import Client
 from safetools.testing._answers import Collapse, CollapseForm, Request, Script
 from safetools.testing._apis import Apis, declarations_in
 from safetools.testing._model import Model, Trigger, property_names
-from safetools.testing._server import Server
-from safetools.testing._tls import HOST, contexts
+from safetools.testing._server import HOST, Server, contexts
 
 
 class FakeGemini:
@@ -29,7 +28,8 @@ class FakeGemini:
         noise: How often any other turn collapses.
         seed: Makes those chances repeatable.
         collapse: The kind of `Collapse` that such a turn is.
-        strict: Answer only from the script. A turn past its end gets a 400 that says so.
+        strict: Answer 400 to declarations that Gemini is reported to refuse, and to a turn past
+            the end of the script.
 
     Attributes:
         requests: Everything that was received, in order.
@@ -47,7 +47,7 @@ class FakeGemini:
     ) -> None:
         self.requests: list[Request] = []
         self._model = Model(trigger, failure_rate, noise, seed, Collapse(collapse), strict)
-        self._server = Server(Apis(self._model), self.requests.append)
+        self._server = Server(Apis(self._model, strict), self.requests.append)
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
     def __enter__(self) -> Self:

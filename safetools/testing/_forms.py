@@ -1,4 +1,4 @@
-"""A turn in the form of each API."""
+"""Lays out a fake turn as the answer of each API."""
 
 import json
 import re

@@ -1,6 +1,7 @@
-"""The imitation of the model."""
+"""The fake model, which decides what each turn says."""
 
 import dataclasses
+import math
 import random
 import threading
 from collections import deque
@@ -9,12 +10,16 @@ from typing import Any
 
 from safetools._base.fields import Json
 from safetools._schema.graph import Graph
+from safetools._schema.node import Node, reachable
 from safetools._tools.keys import SCHEMA_KEYS
 from safetools.testing._answers import Call, Collapse, Failure, Request, Script, Utterance
 from safetools.testing._forms import tokens
-from safetools.testing._samples import sample
 
 Trigger = Collection[str] | Callable[[list[Json]], bool]
+
+
+_MOST_VALUES = 2000
+_ENDLESS = object()
 
 
 def _graphs(declaration: Json) -> list[Graph]:
@@ -105,6 +110,7 @@ class Model:
 
 _WITHOUT_PROSE = {
     "malformed-response": Utterance(finish_reason="MALFORMED_RESPONSE"),
+    "unexpected": Utterance(calls=[Call("made_up_tool")]),
     "empty": Utterance(),
     "cut-off": Utterance(finish_reason=None, thought="Let me see."),
     "stopped": Utterance(finish_reason="MAX_TOKENS", thought="Let me see."),
@@ -112,11 +118,23 @@ _WITHOUT_PROSE = {
 }
 
 
-def _collapsed(collapse: Collapse, offered: list[Json]) -> Utterance:
+def _collapsed(collapse: Collapse, offered: list[Json]) -> Utterance | Failure:
     if collapse.kind in _WITHOUT_PROSE:
         return _WITHOUT_PROSE[collapse.kind]
+    if collapse.kind == "altered":
+        return _altered(offered)
     prose = "".join(f"print(default_api.{each.get('name')}(...))" for each in offered[:1])
     return Utterance(prose, (), "STOP" if collapse.kind == "leaked" else "MALFORMED_FUNCTION_CALL")
+
+
+def _altered(offered: list[Json]) -> Utterance | Failure:
+    """A call whose first key has a digit put in, as `from1_` has."""
+    for call in map(_call, offered):
+        for key in call.args:
+            mangled = f"{key[:-1]}1_" if key.endswith("_") else f"{key}1"
+            args = {mangled if each == key else each: value for each, value in call.args.items()}
+            return Utterance(calls=[Call(call.name, args)])
+    return Failure(400, "FakeGemini can alter only a key, and no tool here has a property")
 
 
 def _as_turn(answer: Any) -> Utterance | Failure | list[Json]:
@@ -127,3 +145,46 @@ def _as_turn(answer: Any) -> Utterance | Failure | list[Json]:
         text = "".join(item for item in items if isinstance(item, str))
         return Utterance(text, [item for item in items if isinstance(item, Call)])
     return items
+
+
+def sample(root: Node) -> Any:
+    budget = _MOST_VALUES
+
+    def value(node: Node, within: frozenset[Node]) -> Any:
+        nonlocal budget
+        budget -= 1
+        parts = reachable([node], _first_choices)
+        if budget < 0 or len(within) > 100 or not within.isdisjoint(parts):
+            return _ENDLESS
+        within = within.union(parts)
+        schema = {key: each for part in reversed(parts) for key, each in part.schema.items()}
+        kind = next((kind for part in parts for kind in part.types if kind != "null"), None)
+        properties = {key: child for part in parts for key, child in part.properties.items()}
+        if "const" in schema:
+            return schema["const"]
+        if schema.get("enum") and isinstance(schema["enum"], list):
+            return schema["enum"][0]
+        if kind == "object" or (kind is None and properties):
+            members = {key: value(child, within) for key, child in properties.items()}
+            return {key: member for key, member in members.items() if member is not _ENDLESS}
+        if kind == "array":
+            children = next(filter(None, (part.prefix or part.other_items for part in parts)), ())
+            items = [value(child, within) for child in children]
+            return [item for item in items if item is not _ENDLESS]
+        if kind in ("integer", "number"):
+            return math.ceil(min(max(_bound(schema, "minimum"), 1), _bound(schema, "maximum")))
+        return True if kind == "boolean" else "example"
+
+    return value(root, frozenset())
+
+
+def _first_choices(node: Node) -> list[Node]:
+    branches = [each for each in node.under("anyOf", "oneOf") if each.types != ["null"]]
+    return [*node.unconditional(), *branches[:1]]
+
+
+def _bound(schema: dict[str, Any], keyword: str) -> float:
+    bound = schema.get(keyword)
+    if isinstance(bound, int | float):
+        return bound
+    return math.inf if keyword == "maximum" else -math.inf

@@ -1,21 +1,61 @@
-"""HTTP and websockets, with or without TLS, on one loopback port."""
+"""The fake's server: HTTP and websockets, with or without TLS, on one loopback port."""
 
 import contextlib
+import datetime
+import functools
 import http.server
+import ipaddress
 import json
 import socket
 import socketserver
+import ssl
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from websockets.frames import Frame, Opcode
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from websockets.frames import CloseCode, Frame, Opcode
 from websockets.server import ServerProtocol
 
 from safetools.testing._answers import Failure, Request, error_fields
 from safetools.testing._apis import Apis
-from safetools.testing._tls import HOST, contexts
+
+HOST = "127.0.0.1"
+
 
 _TLS_HANDSHAKE = b"\x16"
+
+
+@functools.cache
+def contexts() -> tuple[ssl.SSLContext, ssl.SSLContext]:
+    """The server's context, and one that trusts that server alone."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "FakeGemini")])
+    now = datetime.datetime.now(datetime.UTC)
+    validity = now - datetime.timedelta(days=1), now + datetime.timedelta(days=30)
+    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(HOST))])
+    certificate = (
+        x509.CertificateBuilder(
+            name, name, key.public_key(), x509.random_serial_number(), *validity
+        )
+        .add_extension(address, critical=False)
+        .sign(key, hashes.SHA256())
+        .public_bytes(serialization.Encoding.PEM)
+    )
+    private = key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    with tempfile.TemporaryDirectory() as folder:
+        chain = Path(folder, "chain.pem")
+        chain.write_bytes(private + certificate)
+        server.load_cert_chain(chain)
+    client = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    client.load_verify_locations(cadata=certificate.decode())
+    return server, client
 
 
 class Server(socketserver.ThreadingTCPServer):
@@ -100,8 +140,12 @@ class _Connection(http.server.BaseHTTPRequestHandler):
                 elif event.opcode in (Opcode.TEXT, Opcode.BINARY):
                     request = Request("WS", self.path, json.loads(bytes(event.data)))
                     self.server.record(request)
-                    for frame in answer(request) if protocol.close_rcvd is None else ():
-                        protocol.send_binary(json.dumps(frame).encode())
+                    frames = answer(request) if protocol.close_rcvd is None else []
+                    if isinstance(frames, Failure):
+                        protocol.send_close(CloseCode.INVALID_DATA, ascii(frames.message)[:120])
+                    else:
+                        for frame in frames:
+                            protocol.send_binary(json.dumps(frame).encode())
             for outgoing in protocol.data_to_send():
                 if not outgoing:
                     return

@@ -23,9 +23,9 @@ def test_a_rename_is_logged_once_a_declaration_without_values(gemini, logs):
 
 def test_a_warning_on_an_addition_is_logged_once(gemini, logs):
     for _ in range(2):
-        gemini.guarded(tools=typed_tool(obj({"a": {}})))
+        gemini.guarded(tools=typed_tool(obj({"a": {"type": "integer", "maximum": "1"}})))
     assert [(entry["event"], entry["rule"], entry["path"]) for entry in logs] == [
-        ("safetools.finding", "missing-type", "a")
+        ("safetools.finding", "bound-not-a-number", "a")
     ]
 
 

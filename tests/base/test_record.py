@@ -166,3 +166,35 @@ child and os.waitpid(child, 0)
     lines = recorded(file)
     assert list(Counter(line["model"] for line in lines).values()) == [10_000] * 8
     assert set(Counter(line["tokens"] for line in lines).values()) == {8}
+
+
+PRINTER = """
+import dataclasses, os, signal, sys
+from safetools import Turn
+from safetools._base.record import recorder
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+tools = tuple(f"tool_{n}" for n in range(2000))
+turn = Turn(1.0, "generate", "m", "r", "called", False, "STOP", tools, 1, False, 7, "clean")
+for _ in range(int(sys.argv[1])):
+    os.fork()
+for _ in range(100):
+    recorder("-").turn(turn)
+"""
+
+
+@posix
+def test_lines_on_standard_output_never_interleave(tmp_path):
+    lines = python("-c", PRINTER, 2, cwd=tmp_path).stdout.splitlines()
+    assert len(lines) == 400 and {json.loads(line)["outcome"] for line in lines} == {"called"}
+    assert not list(tmp_path.iterdir())
+
+
+@posix
+@pytest.mark.parametrize("is_closed", [True, False])
+def test_a_pipe_that_is_closed_or_never_read_costs_one_event(is_closed):
+    reader, writer = os.pipe()
+    if is_closed:
+        os.close(reader)
+    command = [sys.executable, "-c", PRINTER, "0"]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True, timeout=60)
+    assert (done.returncode, done.stderr.count("record_failed")) == (0, 1)

@@ -240,3 +240,13 @@ def test_reproduces_replaces_the_test(gemini):
         return any(call.name == "t2" for call in response.function_calls or ())
 
     assert bisect(gemini, tools(4), reproduces=reproduces).tools == ("t2",)
+
+
+def test_a_rename_that_fails_once_by_chance_is_still_found():
+    chance = iter([True])
+
+    def fails(indexes, rename):
+        return bool(indexes) and (not rename or next(chance, False))
+
+    search = Search(read_tools(tools(1, t0=["filter"])).declarations, fails, 100)
+    assert search.run(5).rename

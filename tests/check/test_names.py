@@ -134,10 +134,10 @@ def test_an_unused_map_entry_is_a_warning():
 
 
 def test_all_errors_are_raised_at_once():
-    tools = [tool(obj("in", "id"), "a"), typed_tool(obj({"x": {"type": "array"}}), "b")]
+    tools = [tool(obj("in", "id"), "a"), typed_tool(obj(required=["x"]), "b")]
     with pytest.raises(SchemaNameError) as caught:
         assert_clean(tools)
-    assert rules(caught.value) == ["keyword", "reserved-word", "array-without-items"]
+    assert rules(caught.value) == ["keyword", "reserved-word", "undefined-required"]
     with pytest.raises(SchemaError) as caught:
         assert_clean(tools[1])
     assert not isinstance(caught.value, SchemaNameError)

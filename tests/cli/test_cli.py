@@ -63,8 +63,8 @@ def test_one_bad_file_does_not_hide_the_others():
 def test_a_folder_passes_over_other_files_but_must_hold_tools():
     Path("web").mkdir()
     Path("web/package.json").write_text('{"name": "web", "version": "1.0.0"}')
-    assert run("lint", ".", "--auto-rename").exit_code == 0
-    assert "duplicate-tool" in run("lint", ".", "--auto-rename", "--one-set").stdout
+    assert run("lint", ".", "--auto-rename", "--per-file").exit_code == 0
+    assert "duplicate-tool" in run("lint", ".", "--auto-rename").stdout
     assert run("lint", "web").exit_code == 2
 
 
@@ -151,4 +151,11 @@ def test_bisect_shows_progress_and_prints_the_fix(gemini):
         result.stderr.count(": failed") + result.stderr.count(": passed")
         == len(gemini.requests)
         <= expected
+    )
+
+
+def test_plan_shows_a_move_and_its_back_end():
+    Path("t.json").write_text(json.dumps({"name": "t", "parameters": obj({"a": {"title": "A"}})}))
+    assert (
+        "(the schema, on Vertex, for missing-type)  parameters_json" in run("plan", "t.json").stdout
     )

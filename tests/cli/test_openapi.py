@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 
 from safetools import Toolbox, ToolFileError, plan
+from safetools._cli import main
 from safetools._schema.graph import Graph
 from safetools.testing import Call
-from safetools.testing._samples import sample
+from safetools.testing._model import sample
 
 from support import STRING, events, obj, run, sync
 
@@ -162,3 +163,52 @@ def test_the_published_documents_lint(fastmcp, shared, name, count):
     file = str(shared / f"corpus/openapi/{name}.json")
     assert run("lint", file).exit_code == 1
     assert run("lint", file, "--auto-rename").stdout == f"Checked {count} tools: no findings.\n"
+
+
+def with_queries(schemas, **more):
+    """A document with an operation for each schema, which is that of its parameter `q`."""
+    answers = {"200": {"description": "Ok."}}
+    paths = {
+        f"/p{n}": {
+            "get": {
+                "operationId": f"p{n}",
+                "parameters": [{"in": "query", **each}],
+                "responses": answers,
+            }
+        }
+        for n, each in enumerate(schemas)
+    }
+    document = {"openapi": "3.0.3", "info": {"title": "t", "version": "1"}, "paths": paths, **more}
+    Path("api.json").write_text(json.dumps(document, indent=1))
+    return run("lint", "api.json")
+
+
+def test_one_invalid_value_is_named_and_the_other_operations_are_checked(fastmcp):
+    done = with_queries(
+        [
+            {"name": "q", "schema": {"type": "string", "enum": []}},
+            {"name": "from", "schema": {"type": "string"}},
+        ]
+    )
+    assert done.exit_code == 1 and "error[keyword] p1: from" in done.stdout
+    assert "paths./p0.get.parameters.0.schema.enum: List should have at least 1" in done.stdout
+
+
+def test_a_reference_that_fastmcp_leaves_dangling_says_how_to_mend_the_document(fastmcp):
+    shared = {"parameters": {"P": {"name": "p", "in": "query", "schema": {"type": "string"}}}}
+    schema = {"type": "array", "items": {"$ref": "#/components/parameters/P/schema"}}
+    done = with_queries([{"name": "q", "schema": schema}], components=shared)
+    assert "FastMCP leaves a reference" in done.stdout and "$defs" not in done.stdout
+
+
+def test_one_finding_in_each_operation_is_folded(fastmcp):
+    done = with_queries([{"name": "q", "schema": {"type": "string", "pattern": "("}}] * 20)
+    assert done.stdout.count("unusable-pattern") == 1 and "20 properties of 20 tools" in done.stdout
+
+
+def test_a_terminal_sees_progress(fastmcp, monkeypatch, capsys):
+    with_queries([{"name": "q", "schema": {"type": "string"}}])
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    with pytest.raises(SystemExit):
+        main(["lint", "api.json"])
+    assert "FastMCP has made 1 tools" in capsys.readouterr().err

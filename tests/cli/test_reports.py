@@ -52,7 +52,11 @@ def logs_of_every_kind():
     Path("pyproject.toml").write_text('[tool.safetools]\n\nrename = { unused = "a" }')
     Path("t.toml").write_text('name = "t"\ninputSchema = {type = "object", properties = {in = {}}}')
     Path("notes.txt").write_text('{"functionDeclarations": []}')
-    found = [sarif("."), sarif("good.json", "--rename", "a=b"), sarif("gone.json", "good.json")]
+    found = [
+        sarif(".", "--per-file"),
+        sarif("good.json", "--rename", "a=b"),
+        sarif("gone.json", "good.json"),
+    ]
     assert all(log["runs"][0]["results"] for log in found)
     return found
 
@@ -149,7 +153,7 @@ def test_a_name_stays_text_in_every_error_and_log_field(gemini, logs, name):
     declaration = tool(obj(name, required=[name]), name)
     planned, toolbox = plan(declaration, auto_rename=True), Toolbox(declaration, auto_rename=True)
     (alias,) = planned.schema["properties"]
-    client = gemini.guarded(auto_rename=True, on_malformed="raise")
+    client = gemini.guarded(auto_rename=True, retry_malformed=0)
     gemini.script(Collapse("leaked"), Call(planned.name, {name: "a", alias: "b"}))
     for fail in (
         lambda: assert_clean(declaration),

@@ -13,6 +13,8 @@ from pathlib import Path
 import pytest
 from google import genai
 
+from safetools.testing import Collapse
+
 from support import launcher, recorded, run
 
 pytestmark = [
@@ -80,7 +82,6 @@ def test_signals_are_the_commands_own(name):
         (["--obsrve"], "--observe"),
         (["--observe", "--auto-rename"], "cannot go with auto_rename\n"),
         (["--observe", "--retry-malformed", "1"], "cannot go with retry_malformed\n"),
-        (["--observe", "--config", "renames.toml"], "to leave out [tool.safetools]"),
         (["--retry-malformed", "-1"], "--retry-malformed"),
         (["--act-on", "emtpy"], 'did you mean "empty"'),
         (["--ignore", "nothing"], "unknown rule"),
@@ -89,7 +90,6 @@ def test_signals_are_the_commands_own(name):
     ],
 )
 def test_a_mistake_fails_before_the_command_starts(monkeypatch, arguments, words):
-    Path("renames.toml").write_text("[tool.safetools]\nauto-rename = true")
     monkeypatch.setattr(os, "execvpe", lambda *arguments: pytest.fail("it was started"))
     done = run("run", *arguments, "--", "true")
     assert done.exit_code == 2 and words in done.stderr
@@ -122,6 +122,29 @@ def test_with_no_option_it_refuses_and_with_observe_it_only_looks(gemini):
     assert "SchemaNameError" in launch(PYTHON, "-c", ASK).stderr and not gemini.requests
     done = launch("--observe", "--record", FILE, PYTHON, "-c", ASK)
     assert (done.stdout, outcomes()) == ("lost\n", [("malformed", "unsafe")])
+
+
+def test_observe_passes_over_the_renames_of_pyproject(gemini):
+    Path("pyproject.toml").write_text('[tool.safetools]\nrename = {from = "sender"}')
+    assert launch("--observe", PYTHON, "-c", ASK).stdout == "lost\n"
+    assert gemini.property_names() == ["from"]
+
+
+def test_the_launchers_settings_are_the_defaults_of_the_programs_own(gemini):
+    program = """
+import safetools, service
+turns = []
+print(service.ask(safetools.GuardedClient()), safetools.Toolbox(service.CONFIG["tools"]).names)
+with safetools.install(on_turn=turns.append):
+    print(service.ask(), len(turns))
+print(service.ask(safetools.GuardedClient(observe=True)))
+print(service.ask(safetools.GuardedClient(allow={"from"}, retry_malformed=0, on_malformed="log")))
+safetools.GuardedClient(case="camel", tools=service.CONFIG["tools"])
+"""
+    gemini.script(*[Collapse()] * 3)
+    done = launch("--auto-rename", "--retry-malformed", 3, PYTHON, "-c", program)
+    assert done.stdout == "from ('send',)\nfrom 1\nlost\nlost\n"
+    assert "SchemaNameError" in done.stderr and len(gemini.requests) == 4 + 3
 
 
 @pytest.mark.parametrize("method", ["spawn", "fork", "forkserver"])
@@ -268,3 +291,37 @@ asyncio.run(InMemoryRunner(agent).run_debug("go", quiet=True))
 """
     assert launch(*GUARD, PYTHON, "-c", program).stdout == "example\n"
     assert outcomes() == [("called", "renamed"), ("answered", "renamed")]
+
+
+@pytest.mark.parametrize(
+    ("flags", "losses", "printed", "requests"),
+    [
+        ((), 2, "from\n", 3),
+        ((), 3, "", 3),
+        (("--retry-malformed=0", "--on-malformed=log"), 1, "lost\n", 1),
+    ],
+)
+def test_a_loss_is_retried_and_raised_with_no_flag(gemini, flags, losses, printed, requests):
+    gemini.script(*[Collapse()] * losses)
+    done = launch(*flags, *GUARD, PYTHON, "-c", ASK)
+    assert (done.stdout, len(gemini.requests)) == (printed, requests)
+    assert ("MalformedCallError" in done.stderr) == (not printed)
+
+
+def test_incidents_are_few_and_private_across_workers_and_off_unless_asked_for(gemini):
+    gemini.script(*[Collapse("empty")] * 13)
+    assert launch("--observe", PYTHON, "-c", ASK).stdout == "lost\n" and not Path("lost").exists()
+    workers = f"for i in 1 2 3; do {PYTHON} -c '{ASK}; {ASK}; {ASK}; {ASK}' & done; wait"
+    launch(
+        "--observe", "--incidents", "lost", "--label", "v1", "--record", FILE, "sh", "-c", workers
+    )
+    files = sorted(Path("lost").iterdir())
+    assert [file.name for file in files] == ["empty-1.json", "empty-2.json", "empty-3.json"]
+    assert {each.stat().st_mode & 0o077 for each in (Path("lost"), *files)} == {0}
+    assert {line["label"] for line in recorded(FILE) if line["type"] == "turn"} == {"v1"}
+
+
+def test_on_windows_it_refuses_clearly(monkeypatch):
+    monkeypatch.setattr("sys.platform", "win32")
+    done = run("run", "true")
+    assert done.exit_code == 2 and "safetools.install()" in done.stderr

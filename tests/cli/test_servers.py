@@ -14,6 +14,8 @@ from pathlib import Path
 
 import pytest
 
+from safetools._cli.sources.servers import _words
+
 from support import ROOT, run
 
 pytestmark = [
@@ -50,8 +52,9 @@ def assert_nothing_is_left():
 
 def test_a_real_server_over_stdio(monkeypatch):
     monkeypatch.setenv("ITS_KEY", "given")
-    server = script(f'echo "$ITS_KEY $SAFETOOLS_MCP_TOKEN" > seen; exec {SERVER}')
-    done = run("lint", "good.json", "--mcp", server, "--mcp", SERVER)
+    monkeypatch.setenv("GEMINI_API_KEY", "mine")
+    server = script(f'echo "$ITS_KEY $SAFETOOLS_MCP_TOKEN$GEMINI_API_KEY" > seen; exec {SERVER}')
+    done = run("lint", "good.json", "--mcp", server, "--mcp", SERVER, "--mcp-env", "ITS_KEY")
     assert (done.exit_code, done.stdout.count(FOUND), done.stderr) == (1, 2, "")
     assert "Checked 5 tools" in done.stdout and Path("seen").read_text() == "given \n"
     assert_nothing_is_left()
@@ -74,7 +77,7 @@ uvicorn.run(guarded, fd=int(sys.argv[2]), log_level="critical")
             url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
             done = run("lint", "--mcp", f"{url}?key=hidden")
             process.kill()
-    assert done.exit_code == 1 and done.stdout.startswith(f"{url}: {FOUND}")
+    assert done.exit_code == 1 and done.stdout.startswith(f"{url.removesuffix('/mcp')}: {FOUND}")
 
 
 @pytest.mark.parametrize(
@@ -170,3 +173,29 @@ def test_without_the_extra_or_any_target_it_says_so(monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
     assert "its `mcp` extra" in run("lint", "--mcp", SERVER).stdout
     assert [run(command).exit_code for command in ("lint", "plan")] == [2, 2]
+
+
+def test_one_token_goes_to_one_origin():
+    done = run("lint", "--mcp", "http://127.0.0.1:0/a", "--mcp", "https://127.0.0.1:0/b")
+    assert done.exit_code == 2 and "would go to both" in done.stderr and not done.stdout
+
+
+def test_no_key_that_a_server_was_given_is_printed(monkeypatch):
+    monkeypatch.setenv("ITS_KEY", "key-three")
+    server = script('echo "bad: $@ $ITS_KEY" >&2; exit 3') + " --api-key key-one --x=key-two"
+    done = run("lint", "--mcp", server, "--mcp-env", "ITS_KEY")
+    assert done.stdout.startswith("sh: error") and "bad: --api-key *** --x=*** ***" in done.stdout
+    assert "key-" not in done.output
+    assert run("lint", "--mcp", server, "--mcp-env", "NOT_SET").exit_code == 2
+
+
+def test_on_windows_a_backslash_belongs_to_a_path(monkeypatch):
+    monkeypatch.setattr("sys.platform", "win32")
+    assert _words(r'C:\tools\srv.exe "D:\my files\a.js"') == [
+        r"C:\tools\srv.exe",
+        r"D:\my files\a.js",
+    ]
+
+
+def test_a_url_without_its_scheme_shows_no_path():
+    assert "SECRET" not in run("lint", "--mcp", "mcp.invalid/s/SECRET").output

@@ -11,8 +11,6 @@ import wrapt
 from google import genai
 from google.genai import models
 from google.genai._api_client import BaseApiClient
-from google.genai._gaos.interactions import Interactions
-from google.genai._gaos.sdkconfiguration import SDKConfiguration
 from google.genai._replay_api_client import ReplayApiClient
 
 from safetools import (
@@ -26,17 +24,36 @@ from safetools import (
 )
 from safetools._client.sdk import probe
 
-from support import ask, config, obj, python, sync, tool, typed_tool
+from support import (
+    HAS_INTERACTIONS,
+    ask,
+    config,
+    needs_interactions,
+    obj,
+    python,
+    sync,
+    tool,
+    typed_tool,
+)
 
 SEND = tool(obj("from"), "send")
 FUNCTION = {"type": "function", **typed_tool(obj("from"), "send")}
-PATCHED = BaseApiClient, ReplayApiClient, SDKConfiguration, genai.Client, genai.client.AsyncClient
+PATCHED = [BaseApiClient, ReplayApiClient, genai.Client, genai.client.AsyncClient]
+if HAS_INTERACTIONS:
+    from google.genai._gaos.basesdk import AsyncBaseSDK, BaseSDK
+    from google.genai._gaos.interactions import Interactions
+    from google.genai._gaos.sdkconfiguration import SDKConfiguration
+
+    PATCHED += [SDKConfiguration, BaseSDK, AsyncBaseSDK]
+else:
+    from google.genai._interactions.resources import InteractionsResource as Interactions
 
 
 @pytest.fixture(autouse=True)
 def _start_afresh():
-    probe._check_rest_and_websocket.cache_clear()
-    probe.check_http_exit.cache_clear()
+    probe._faults.clear()
+    yield
+    probe._faults.clear()
 
 
 def the_sdk():
@@ -135,6 +152,7 @@ print(mocked.mock_calls, response.function_calls[0].args, safetools.is_guarded(c
 
 @pytest.mark.parametrize("api", ["client", "client.aio"])
 @pytest.mark.parametrize("is_broken", [False, True])
+@needs_interactions
 def test_interactions_are_patched_and_probed_on_first_use(gemini, environment, api, is_broken):
     done = python(
         "-c",
@@ -142,8 +160,9 @@ def test_interactions_are_patched_and_probed_on_first_use(gemini, environment, a
 import asyncio, sys, safetools
 from google import genai
 client = genai.Client()
+by_the_sdk = {{name for name in sys.modules if name.startswith("google.")}}
 safetools.install()
-assert not {{"google.genai._gaos", "safetools._toolbox"}} & sys.modules.keys()
+assert not {{"google.genai._gaos", "safetools._toolbox"}} & sys.modules.keys() - by_the_sdk
 if {is_broken}:
     from google.genai._gaos.sdkconfiguration import SDKConfiguration
     SDKConfiguration.__getattribute__ = lambda self, name: (
@@ -203,13 +222,12 @@ def test_a_patch_that_another_has_undone_is_noticed_and_put_back(gemini):
 
 
 def test_it_fails_closed_and_leaves_nothing_patched(monkeypatch):
-    sdks_own = BaseApiClient._request
+    def past_the_hook(self, *arguments):
+        response = self._request_once(self._build_request(*arguments))
+        return genai.types.HttpResponse(headers=response.headers, body=response.response_stream[0])
 
-    def _generate_content(self, **arguments):
-        request = self._api_client._build_request("post", "models/m:generateContent", {})
-        return sdks_own(self._api_client, request)
-
-    monkeypatch.setattr(models.Models, "_generate_content", _generate_content)
+    past_the_hook.__module__ = BaseApiClient.__module__  # or it would be taken for a mock
+    monkeypatch.setattr(BaseApiClient, "request", past_the_hook)
     before = the_sdk()
     with pytest.raises(UnsupportedSDKError):
         install()
@@ -231,11 +249,15 @@ WAYS_IN = pytest.mark.parametrize("start", [install, functools.partial(GuardedCl
         (Interactions, "create"),
         (BaseApiClient, "request"),
         (BaseApiClient, "_request"),
+        (BaseApiClient, "_request_once"),
+        (genai.live.AsyncSession, "_receive"),
     ],
 )
 def test_start_up_never_calls_a_mock(start, owner, name, autospec):
     with mock.patch.object(owner, name, autospec=autospec) as mocked:
         made = start()
+        client = made if isinstance(made, genai.Client) else genai.Client(api_key="k")
+        assert client.aio.live and (not HAS_INTERACTIONS or client.interactions)
         getattr(made, "uninstall", lambda: None)()
     assert mocked.call_count == 0
 
@@ -274,16 +296,18 @@ def test_a_forked_child_is_guarded(gemini):
 def test_nothing_is_patched_unless_it_is_asked_for_and_install_opens_no_socket():
     done = python(
         "-c",
-        """
+        f"""
 import sys
 from google.genai._api_client import BaseApiClient
 before = dict(vars(BaseApiClient))
 from safetools import GuardedClient, install
 GuardedClient(api_key="k")
 assert vars(BaseApiClient) == before
-import google.genai._gaos.google_genai
 sys.addaudithook(lambda event, args: event.startswith("socket.") and print(event))
 install()
+from google import genai
+client = genai.Client(api_key="k")
+assert client.aio.live and (not {HAS_INTERACTIONS} or client.interactions)
 """,
     )
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")

@@ -12,7 +12,7 @@ from google.genai.live import AsyncSession
 from safetools import SchemaNameError
 from safetools.testing import FakeGemini
 
-from support import IS_OLD_SDK, ROOT, config, obj, sync
+from support import HAS_INTERACTIONS, IS_OLD_SDK, ROOT, config, obj, sync
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*[Ee]xperimental")
 
@@ -32,7 +32,9 @@ STEPS = [
     {"type": "user_input", "content": [{"type": "text", "text": "again"}]},
 ]
 POLICY = {"rename": {"from": "from_"}, "rename_tools": {"send": "post"}}
-HAS_TOOLS_IN_TUNING = "tools" in types.ReinforcementTuningExample.model_fields
+HAS_TOOLS_IN_TUNING = "tools" in getattr(
+    vars(types).get("ReinforcementTuningExample"), "model_fields", {}
+)
 
 TRANSLATED, CHECKED_ONLY = {}, {}
 
@@ -164,7 +166,7 @@ async def live_context_update(api):
         return await live_calls(session)
 
 
-@path(TRANSLATED, "`interactions`")
+@path(TRANSLATED, "`interactions`", is_in_sdk=HAS_INTERACTIONS)
 async def interaction(api):
     choice = {"tool_choice": {"allowed_tools": {"mode": "any", "tools": ["send"]}}}
     created = await done(
@@ -174,7 +176,7 @@ async def interaction(api):
     return steps(created)
 
 
-@path(TRANSLATED, "`interactions`")
+@path(TRANSLATED, "`interactions`", is_in_sdk=HAS_INTERACTIONS)
 async def interaction_get(api):
     created = await done(api.interactions.create(model="m", input="go", tools=[FUNCTION]))
     assert streamed_steps(await items(api.interactions.get(created.id, stream=True))) == steps(
@@ -183,7 +185,7 @@ async def interaction_get(api):
     return steps(await done(api.interactions.get(created.id)))
 
 
-@path(TRANSLATED, "`interactions`")
+@path(TRANSLATED, "`interactions`", is_in_sdk=HAS_INTERACTIONS)
 async def interaction_stream_and_follow_up(api):
     events = await items(
         api.interactions.create(model="m", input="go", tools=[FUNCTION], stream=True)
@@ -213,12 +215,12 @@ async def auth_token(api, declaration):
     await done(api.auth_tokens.create(config={"live_connect_constraints": constraints}))
 
 
-@path(CHECKED_ONLY, "`agents`", vertex=[False])
+@path(CHECKED_ONLY, "`agents`", vertex=[False], is_in_sdk=HAS_INTERACTIONS)
 async def agent(api, declaration):
     await done(api.agents.create(id="a", tools=[{"type": "function", **declaration}]))
 
 
-@path(CHECKED_ONLY, "`triggers`", vertex=[False])
+@path(CHECKED_ONLY, "`triggers`", vertex=[False], is_in_sdk=hasattr(genai.Client, "triggers"))
 async def trigger(api, declaration):
     request = {"agent": "a", "input": "go", "tools": [{"type": "function", **declaration}]}
     await done(api.triggers.create(interaction=request, schedule="0 * * * *", time_zone="UTC"))
@@ -364,7 +366,11 @@ def test_every_resource_of_the_sdk_is_classified(client):
         name for name, member in inspect.getmembers(client) if isinstance(member, property)
     }
     unclassified = (
-        resources - WITH_TOOLS - WITH_CHECKED_ONLY_TOOLS - WITHOUT_TOOLS - {"_nextgen_client"}
+        resources
+        - WITH_TOOLS
+        - WITH_CHECKED_ONLY_TOOLS
+        - WITHOUT_TOOLS
+        - {"_nextgen_client", "_has_nextgen_client"}
     )
     assert not unclassified, "find out whether these can carry declarations, and add them above"
 
@@ -382,7 +388,7 @@ def test_every_field_that_holds_tools_is_classified():
     }
 
 
-@pytest.mark.skipif(not IS_OLD_SDK, reason="about google-genai 2.x")
+@pytest.mark.skipif(not (IS_OLD_SDK and HAS_INTERACTIONS), reason="about google-genai 2.x")
 def test_what_is_skipped_on_the_old_sdk_is_missing_from_a_plain_client_too():
     interactions = genai.Client(api_key="k").aio.interactions
     assert not hasattr(interactions, "auth_tokens")

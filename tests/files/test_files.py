@@ -209,6 +209,7 @@ TOO_MUCH = {
 
 
 @pytest.mark.parametrize("name", TOO_MUCH)
+@pytest.mark.slow
 def test_a_file_past_a_limit_is_refused(write, name):
     with pytest.raises(SchemaError) as caught:
         loaded(write(name, TOO_MUCH[name]()))

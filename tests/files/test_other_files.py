@@ -114,3 +114,8 @@ def test_python_code_gets_the_hint_to_name_a_module(target):
     Path(target.partition(":")[0]).write_text("{}")
     done = run("lint", target)
     assert done.exit_code == 2 and "package.module:NAME" in done.stdout
+
+
+def test_a_helm_template_with_a_name_is_passed_over():
+    Path("jobs.yaml").write_text("{{- range .Values.jobs }}\nname: {{ .name }}\n{{- end }}\n")
+    assert run("lint", "--skip-other-files", "jobs.yaml").exit_code == 0

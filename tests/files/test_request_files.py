@@ -186,7 +186,7 @@ def test_a_misspelt_tool_in_a_request_is_an_error():
 def test_requests_that_anchors_repeat_are_not_expanded():
     levels = (f"l{n + 1}: &l{n + 1} {{requests: [{f'*l{n}, ' * 30}]}}\n" for n in range(7))
     Path("t.yaml").write_text(f"l0: &l0 {{a: 1}}\n{''.join(levels)}requests: [*l7]")
-    assert run("lint", ".", "--auto-rename").exit_code == 0
+    assert run("lint", ".", "--per-file", "--auto-rename").exit_code == 0
 
 
 def test_the_pre_commit_hook_passes_over_other_files_as_a_folder_does():
@@ -199,3 +199,11 @@ def test_the_pre_commit_hook_passes_over_other_files_as_a_folder_does():
     assert run("lint", "tsconfig.json").exit_code == 2
     pattern = re.search("files: '(.*)'", hook)[1]
     assert all(re.search(pattern, f"tools.{each}") for each in ("json", "jsonc", "json5", "jsonl"))
+
+
+def test_no_guard_moves_a_schema_in_a_file_of_requests_so_its_faults_stay_errors():
+    tools = [{"functionDeclarations": [{"name": "t", "parameters": obj({"a": {"type": "array"}})}]}]
+    Path("batch.jsonl").write_text(
+        json.dumps({"key": "1", "request": {"contents": [], "tools": tools}})
+    )
+    assert "error[array-without-items]" in run("lint", "batch.jsonl").stdout

@@ -5,7 +5,7 @@ from google.genai import errors
 
 from safetools.testing import Failure
 
-from support import config, tool
+from support import config, needs_interactions, tool
 
 PROMPT = {"role": "user", "parts": [{"text": "go"}]}
 
@@ -55,6 +55,7 @@ def test_the_note_names_the_content_and_the_call(gemini, model, contents, words)
 
 
 @pytest.mark.parametrize(("earlier", "notes"), [({}, 1), ({"previous_interaction_id": "i"}, 0)])
+@needs_interactions
 def test_a_result_with_no_call_in_an_interaction(gemini, earlier, notes):
     gemini.script(Failure(400, "invalid"))
     result = {"type": "function_result", "call_id": "c", "name": "a", "result": "ok"}

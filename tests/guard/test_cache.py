@@ -5,7 +5,7 @@ import pytest
 
 from safetools import Policy, SchemaNameError
 from safetools._base.lru import Lru
-from safetools._guard.state import checker
+from safetools._guard import checker
 
 from support import ask, obj, tool
 
@@ -35,7 +35,7 @@ def test_schemas_that_python_calls_equal_are_not_confused(gemini, first):
 @pytest.mark.parametrize("name", ["a", "in"])
 def test_memory_stays_within_the_bound(monkeypatch, name):
     monkeypatch.setattr(checker, "_CACHE_BYTES", bound := 1_000_000)
-    monkeypatch.setattr("safetools._guard.state.known.first_time", lambda *identity: False)
+    monkeypatch.setattr("safetools._guard.known.first_time", lambda *identity: False)
     cache = checker.Checker(Policy(auto_rename=True))
     tracemalloc.start()
     try:

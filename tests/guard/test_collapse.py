@@ -3,7 +3,7 @@ import pytest
 from safetools import MalformedCallError
 from safetools.testing import Call, Collapse
 
-from support import ask, chunk, config, events, obj, sync, tool
+from support import LOG, ask, chunk, config, events, obj, sync, tool
 
 COLLAPSED = {"finishReason": "MALFORMED_FUNCTION_CALL", "finishMessage": "f(card='4111')"}
 
@@ -24,7 +24,7 @@ def collapses(logs):
 def test_one_event_without_user_data_and_no_retry(gemini, logs, stream, content):
     answer = {"candidates": [{"finishReason": "STOP"}, COLLAPSED | content]}
     gemini.script([answer, answer])
-    models = gemini.guarded().models
+    models = gemini.guarded(**LOG).models
     arguments = {"model": "gemini-x", "contents": "go", "config": config(tool(obj("a")))}
     response = (
         list(models.generate_content_stream(**arguments))[-1]
@@ -41,7 +41,11 @@ def test_one_event_without_user_data_and_no_retry(gemini, logs, stream, content)
 
 def test_raising_names_the_suspects_and_holds_the_response(gemini):
     client = gemini.guarded(
-        on_malformed="raise", allow={"in"}, ignore={"reserved-word"}, auto_rename=True
+        retry_malformed=0,
+        on_malformed="raise",
+        allow={"in"},
+        ignore={"reserved-word"},
+        auto_rename=True,
     )
     gemini.script({"candidates": [COLLAPSED]})
     with pytest.raises(MalformedCallError) as caught:
@@ -95,7 +99,7 @@ LEAKS = [
 
 def kinds(gemini, answers, *declarations, stream=False, **settings):
     seen = []
-    client = gemini.guarded(auto_rename=True, on_malformed=seen.append)
+    client = gemini.guarded(auto_rename=True, on_malformed=seen.append, retry_malformed=0)
     gemini.script(answers)
     request = {"model": "m", "contents": "go", "config": config(*declarations, **settings)}
     if stream:
@@ -160,7 +164,7 @@ async def test_a_code_part_on_live_is_a_leak_unless_the_call_follows(gemini, log
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_leak_in_an_interaction_is_reported_once(gemini, logs, stream):
-    interactions = gemini.guarded().interactions
+    interactions = gemini.guarded(**LOG).interactions
     gemini.script(Collapse("leaked"))
     tools = [{"type": "function", "name": "t"}]
     created = interactions.create(model="m", input="go", tools=tools, stream=stream)
@@ -183,7 +187,10 @@ def test_a_leak_in_an_interaction_is_reported_once(gemini, logs, stream):
 )
 def test_the_tool_that_the_finish_message_names_is_the_first_suspect(gemini, logs, message, first):
     gemini.script({"candidates": [COLLAPSED | {"finishMessage": message}]})
-    ask(gemini.guarded(ignore={"reserved-word"}), *(tool(obj("id"), f"t{n}") for n in range(113)))
+    ask(
+        gemini.guarded(ignore={"reserved-word"}, **LOG),
+        *(tool(obj("id"), f"t{n}") for n in range(113)),
+    )
     (event,) = collapses(logs)
     assert (event["tool"], event["suspects"][0]) == (first, f"{first or 't0'}: id [reserved-word]")
     assert "4111" not in str(logs)
@@ -201,7 +208,7 @@ def test_the_tool_that_the_finish_message_names_is_the_first_suspect(gemini, log
 def test_an_altered_key_is_logged_and_passed_on(gemini, logs, policy, args, paths):
     schema = obj("from", "line1", {"mail": {"items": obj("filter_to")}, "labels": {}})
     gemini.script(Call("t", args))
-    assert ask(gemini.guarded(**policy), tool(schema)).function_calls[0].args == args
+    assert ask(gemini.guarded(**policy, **LOG), tool(schema)).function_calls[0].args == args
     assert [event["path"] for event in events(logs, "altered_key")] == paths
     assert "4111" not in str(logs)
 
@@ -216,7 +223,7 @@ def test_an_altered_key_is_logged_and_passed_on(gemini, logs, policy, args, path
 )
 def test_a_tool_that_was_not_offered_is_logged_once(gemini, logs, answer, named):
     gemini.script(answer)
-    ask(gemini.guarded(on_malformed="raise"), tool(name="send_card"))
+    ask(gemini.guarded(**LOG), tool(name="send_card"))
     assert [event["tool"] for event in events(logs, "unknown_tool")] == [named]
 
 

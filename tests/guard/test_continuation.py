@@ -6,7 +6,7 @@ import pytest
 
 from safetools import MalformedCallError, TranslationError
 
-from support import chunk, config, needs_continuation, obj, sync, tool
+from support import LOG, chunk, config, needs_continuation, obj, sync, tool
 
 TOKEN = {"continuationToken": "+/+/"}
 STREAM = {"model": "m", "contents": "go", "config": config(tool(obj("in")))}
@@ -50,7 +50,7 @@ def test_streamed_arguments_are_translated_across_requests(gemini):
         [chunk(start, PIECE), chunk(finishReason="CONTINUATION", **TOKEN)],
         [chunk(PIECE, finishReason="STOP")],
     )
-    chunks = gemini.guarded(auto_rename=True, vertexai=True).models.generate_content_stream(
+    chunks = gemini.guarded(auto_rename=True, vertexai=True, **LOG).models.generate_content_stream(
         **STREAM
     )
     calls = [call for each in chunks for call in each.function_calls or ()]

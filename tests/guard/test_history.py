@@ -14,7 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 from safetools import NoHandlerError, SchemaError, plan
 from safetools.testing import Call, FakeGemini
 
-from support import ask, chunk, config, events, obj, results, tool
+from support import LOG, ask, chunk, config, events, obj, results, tool
 
 
 def calls_in(request):
@@ -66,7 +66,7 @@ def test_the_same_holds_for_interactions(gemini, policy, before, written, after)
 
 
 def test_a_registered_tool_that_was_not_offered_may_be_called_by_its_original_name(gemini):
-    client = gemini.guarded(tools=[tool(obj("from"), "a/b"), tool()], auto_rename=True)
+    client = gemini.guarded(tools=[tool(obj("from"), "a/b"), tool()], auto_rename=True, **LOG)
     chat = client.chats.create(model="m", config={"tools": client.toolbox.select("t")})
     gemini.script(Call("a/b", {"from_": "a"}), "Done.")
     chat.send_message("go")
@@ -108,7 +108,7 @@ class Service(RuleBasedStateMachine):
     @initialize(case=st.sampled_from([None, "camel", "snake"]), keys=KEYS)
     def start(self, case, keys):
         self.policy = {"auto_rename": True, "case": case}
-        self.client = self.gemini.guarded(**self.policy)
+        self.client = self.gemini.guarded(**self.policy, **LOG)
         self.box, self.chat = self.client.toolbox, self.client.chats.create(model="m")
         self.load({"mail/send": keys})
 

@@ -34,7 +34,7 @@ def error(gemini):
     choice = {"function_calling_config": {"allowed_function_names": ["mail/send", "search"]}}
     settings = {"system_instruction": "Be brief.", "temperature": 0.5, "tool_config": choice}
     with pytest.raises(MalformedCallError) as caught:
-        ask(gemini.guarded(on_malformed="raise", **POLICY), *TOOLS, contents=HISTORY, **settings)
+        ask(gemini.guarded(retry_malformed=0, **POLICY), *TOOLS, contents=HISTORY, **settings)
     return caught.value
 
 
@@ -119,7 +119,7 @@ def test_an_address_is_saved_without_its_secrets(gemini, tmp_path):
         model="m", input="go", tools=[server, {"type": "function", "name": "t"}]
     )
     assert "secret" not in file.read_text()
-    assert json.loads(file.read_text())["request"]["tools"][0]["url"] == "https://host/x"
+    assert json.loads(file.read_text())["request"]["tools"][0]["url"] == "https://host"
 
 
 @pytest.mark.parametrize("kind", ["malformed", "leaked", "cut-off", "empty", "stopped"])

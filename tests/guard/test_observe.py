@@ -8,13 +8,25 @@ import sys
 import pytest
 import structlog
 from google import genai
-from google.genai import models
+from google.genai import _api_client
 
 from safetools import GuardedClient, SchemaError, Toolbox, install, is_guarded
 from safetools._client.sdk import probe
 from safetools.testing import Collapse, Failure
 
-from support import ask, chunk, config, events, httpx, mock_options, obj, sse, tool
+from support import (
+    HAS_INTERACTIONS,
+    ask,
+    chunk,
+    config,
+    events,
+    httpx,
+    mock_options,
+    needs_interactions,
+    obj,
+    sse,
+    tool,
+)
 
 SEND = tool(obj("from", "id"), "send")
 CALL = {"name": "default_api:send", "args": {"from": "a", "from_": "b"}}
@@ -29,7 +41,9 @@ EVENTS = [
     },
     {"event_type": "step.stop", "index": 0},
 ]
-WAYS = range(4)  # generate and an interaction, each whole and as a stream
+WAYS = range(
+    4 if HAS_INTERACTIONS else 2
+)  # generate and an interaction, each whole and as a stream
 BROKEN = [
     [{"parameters": obj("from")}],
     [SEND, SEND],
@@ -89,7 +103,7 @@ def same_traffic(request, tmp_path):
         assert len(expected[0]) == len(ways)
         with install(**keywords) if request.param == "install" else contextlib.nullcontext():
             wire = plain if request.param == "install" else Wire(GuardedClient, **keywords)
-            assert is_guarded(wire.client) and wire.client.interactions
+            assert is_guarded(wire.client) and (not HAS_INTERACTIONS or wire.client.interactions)
             with block or contextlib.nullcontext():
                 assert wire.traffic(declarations, ways) == expected
 
@@ -113,7 +127,7 @@ def test_every_declaration_of_the_corpus_goes_through(same_traffic, logs, shared
 
 
 # What stands between the SDK and the shield, and only passes things on.
-SHELLS = "safetools._client", "safetools._guard.wire.observed"
+SHELLS = "safetools._client", "safetools._guard.exchange"
 SHIELD = "Exchange.__init__", "Guard.shielded"
 
 
@@ -137,6 +151,7 @@ def traced(on_call):
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.slow
 def test_a_fault_in_any_function_of_the_guard_changes_nothing(same_traffic, logs):
     functions, failed = {}, set()
     same_traffic([SEND])  # fills the caches of the process
@@ -224,8 +239,8 @@ def test_an_observers_toolbox_logs_what_it_would_refuse(gemini, logs):
 
 @pytest.mark.parametrize("is_client", [False, True])
 def test_an_sdk_that_cannot_be_guarded_is_left_alone(gemini, logs, monkeypatch, is_client):
-    probe._check_rest_and_websocket.cache_clear()
-    monkeypatch.delattr(models.AsyncModels, "_generate_content_stream")
+    monkeypatch.setattr(probe, "_faults", {})
+    monkeypatch.delattr(_api_client.HttpResponse, "async_segments")
     client = (
         gemini.guarded(observe=True) if is_client else install(observe=True) and gemini.client()
     )
@@ -234,6 +249,7 @@ def test_an_sdk_that_cannot_be_guarded_is_left_alone(gemini, logs, monkeypatch, 
     assert event["error"] == "UnsupportedSDKError" and "known to work" in event["cause"]
 
 
+@needs_interactions
 def test_interactions_under_mtls_go_on_unseen(gemini, logs):
     plain = gemini.client()
     plain._api_client._async_httpx_client = None  # as the SDK leaves it

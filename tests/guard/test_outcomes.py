@@ -13,6 +13,7 @@ from safetools import GuardedClient, MalformedCallError, TranslationError, Turn
 from safetools.testing import Call, Collapse, Failure
 
 from support import (
+    LOG,
     ROOT,
     ask,
     chunk,
@@ -21,6 +22,7 @@ from support import (
     httpx,
     mock_options,
     needs_continuation,
+    needs_interactions,
     obj,
     sse,
     sync,
@@ -29,7 +31,7 @@ from support import (
 
 GATE = {"name": "open_gate", "parameters": obj("from")}
 CALL = {"functionCall": {"name": "open_gate", "args": {"from_": "north"}}}
-LOSSES = ["malformed", "leaked", "cut-off", "empty", "stopped"]
+LOSSES = ["malformed", "altered", "unexpected", "leaked", "cut-off", "empty", "stopped"]
 
 
 class Server:
@@ -37,7 +39,7 @@ class Server:
 
     def __init__(self, **options):
         self.turns, self.answer = [], None
-        options = {"http_options": mock_options(self.handle), "auto_rename": True, **options}
+        options = {"http_options": mock_options(self.handle), "auto_rename": True, **LOG, **options}
         self.client = GuardedClient(api_key="k", on_turn=self.turns.append, **options)
 
     def handle(self, request):
@@ -89,7 +91,7 @@ def cuts(answer):
         ending = {key: value for key, value in candidate.items() if key != "content"}
         for part in candidate.get("content", {}).get("parts", ()):
             yield [chunk(part), {"candidates": [ending]}]
-            text = part.get("text", "")
+            text = part.get("text")
             for at in range(len(text) + 1) if text else ():
                 yield [
                     chunk(part | {"text": text[:at]}),
@@ -101,7 +103,7 @@ def cuts(answer):
 @sync
 async def test_the_labelled_turns_whole_and_cut_anywhere(shared, server):
     cases = json.loads((shared / "cases/turns.json").read_bytes())["turns"]
-    assert len(cases) == 34
+    assert len(cases) == 46
     for case in cases:
         answers = [case.get("stream") or case["answer"]]
         # With no candidate there is no finish reason either, so as a stream that one is cut off.
@@ -127,7 +129,10 @@ JSON = '{"name": "open_gate", "arguments": {"from_": "a } \\" b"}}'
         "<ctrl42>call:default_api:open_gate{from_:<ctrl46>a<ctrl46>}<ctrl43>",
         "I used `x` before.\n<tool_code>\nopen_gate(from_=1)\n</tool_code>\nDone.",
         '<invoke name="open_gate">\n<parameter name="from_">nor',
-        f"Opening it:\n```json\n{JSON}\n```\n",
+        f"```json\n{JSON}\n```\n",
+        f"```\n{PY}\n{PY}\n```",
+        f"print({PY})\nok, opened",
+        f"- one\n- two\n\n{PY}",
         f"[{JSON}]",
         '{"tool_calls": [{"function": {"name": "open_gate", "arguments": "{}"}}]}',
         '{"tool": "open_gate", "parameters": {}}',
@@ -160,6 +165,17 @@ def test_a_call_that_stands_where_a_call_would_is_a_leak(server, text):
         f"```json\n{JSON}\n```\nThat is what I sent.",
         f"I sent `{JSON}`",
         json.dumps(GATE),
+        f"Opening it:\n```json\n{JSON}\n```\n",
+        f'[{JSON}, "and more"]',
+        f"It went out via {PY}",
+        f"Call it, e.g. {PY}",
+        f"1. {PY}",
+        f"* First:\n\n  {PY}",
+        f"> Failed.\n> {PY}",
+        f"| Done. {PY}",
+        f"def main():\n    {PY}",
+        f"```python\nimport os\n{PY}\n```",
+        f"````md\nWrite:\n```tool_code\n{PY}\n```\n````",
         f'{{"sent": {JSON}}}',
         JSON.replace("open_gate", "other"),
     ],
@@ -197,6 +213,7 @@ def test_a_page_of_the_manual_is_an_answer(gemini, page):
 
 HOSTILE = ["`", "` ", "```tool_code", "<tool_call>a(", "default_api.a(", "default_api:a{} b", "}"]
 HOSTILE += ['<invoke name="a">', '"}', "a:", " ", ")", "default_api.a() "]
+HOSTILE += ["<tool_code></tool_code>", "\n", "\n- ", "\n ", "```\n", "\n~~~a", "<", "</a>", "<a "]
 
 
 @pytest.mark.parametrize("piece", HOSTILE)
@@ -300,7 +317,7 @@ async def test_the_fake_gives_every_outcome_on_every_api_that_has_it(either_way,
     if "stream" not in api:
         del scripts["cut-off"]
     turns = []
-    client = either_way.guarded(auto_rename=True, on_turn=turns.append)
+    client = either_way.guarded(auto_rename=True, on_turn=turns.append, **LOG)
     for script in scripts.values():
         either_way.script(script)
         await one_turn(client, api)
@@ -347,7 +364,7 @@ def test_a_turn_says_what_happened_and_holds_no_text(gemini):
 )
 def test_names(gemini, declarations, policy, names):
     turns = []
-    ask(gemini.guarded(on_turn=turns.append, **policy), *declarations)
+    ask(gemini.guarded(on_turn=turns.append, **policy, **LOG), *declarations)
     assert [turn.names for turn in turns] == [names]
 
 
@@ -418,6 +435,7 @@ def test_what_on_turn_raises_is_logged_once_and_never_reaches_the_request(gemini
     assert [event["error"] for event in events(logs, "on_turn_failed")] == ["ZeroDivisionError"]
 
 
+@needs_interactions
 def test_the_sdks_own_exception_for_a_loss_stands(logs):
     server = Server(on_malformed="raise", retry_malformed=1)
     answer = {"error": {"code": "malformed_tool_call", "message": "4111"}}
@@ -429,5 +447,5 @@ def test_the_sdks_own_exception_for_a_loss_stands(logs):
 def test_a_loss_is_logged_whatever_on_malformed_is(gemini, logs, action):
     gemini.script(Collapse())
     with contextlib.suppress(MalformedCallError):
-        ask(gemini.guarded(on_malformed=action), tool())
+        ask(gemini.guarded(on_malformed=action, retry_malformed=0), tool())
     assert len(events(logs, "malformed_call")) == 1

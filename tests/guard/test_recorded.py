@@ -7,7 +7,7 @@ from google.genai import types
 
 from safetools import lint
 
-from support import declared_names, events, sync
+from support import IS_OLD_SDK, LOG, declared_names, events, sync
 
 
 @pytest.fixture(scope="module")
@@ -19,12 +19,12 @@ def exchanges(shared):
 
 def replay(gemini, client, exchange, responses):
     request = exchange["request"]
-    settings = {
-        k: v for k, v in request.items() if k in ("tools", "toolConfig", "systemInstruction")
-    }
+    as_it_is = ["generationConfig", *["toolConfig"] * IS_OLD_SDK]  # whose types lack new fields
+    fields = {"tools", "toolConfig", "systemInstruction"}.difference(as_it_is)
+    settings = {key: value for key, value in request.items() if key in fields}
     settings = types.GenerateContentConfig.model_validate_json(json.dumps(settings))
     settings.http_options = types.HttpOptions(
-        extra_body={"generationConfig": request["generationConfig"]}
+        extra_body={key: request[key] for key in as_it_is if key in request}
     )
     contents = [types.Content.model_validate_json(json.dumps(each)) for each in request["contents"]]
     arguments = {"model": exchange["model"], "contents": contents, "config": settings}
@@ -52,6 +52,19 @@ def with_keys_renamed(value, rename, is_argument=False):
     }
 
 
+def is_made_up(exchange):
+    """In ten recordings the model really does call a tool that it was not offered."""
+    text, offered = json.dumps(exchange["responses"]), json.dumps(exchange["request"]["tools"])
+    return '"name": "list_files"' in text and '"list_files"' not in offered
+
+
+def outcome(exchange):
+    text = json.dumps(exchange["responses"])
+    if is_made_up(exchange) or "UNEXPECTED_TOOL" in text:
+        return "unexpected"
+    return "called" if '"functionCall"' in text else "answered"
+
+
 def test_nothing_that_gemini_accepted_is_an_error(exchanges):
     findings = [
         f for each in exchanges for f in lint(each["request"]["tools"], ignore={"reserved-word"})
@@ -64,10 +77,11 @@ def test_the_guard_is_invisible_and_renames_come_back_as_recorded(gemini, exchan
     for exchange in exchanges:
         vertex, responses = {"vertexai": exchange["backend"] == "vertex"}, exchange["responses"]
         plain = replay(gemini, gemini.client(**vertex), exchange, responses)
-        guarded = replay(
-            gemini, gemini.guarded(ignore={"reserved-word"}, **vertex), exchange, responses
-        )
-        assert guarded == plain
+        if outcome(exchange) == "unexpected":
+            vertex |= LOG
+        sent = len(gemini.requests)
+        assert replay(gemini, gemini.guarded(**vertex), exchange, responses) == plain
+        assert len(gemini.requests) == sent + 1
 
         rename = {name: f"{name}_x" for name in declared_names(exchange["request"]["tools"])}
         wire_responses = with_keys_renamed(responses, rename)
@@ -113,17 +127,14 @@ async def test_recorded_live_conversations(shared, gemini, number):
 def test_no_healthy_exchange_is_taken_for_a_collapse(gemini, exchanges, logs):
     for exchange in exchanges:
         turns, vertex = [], exchange["backend"] == "vertex"
-        client = gemini.guarded(vertexai=vertex, auto_rename=True, on_turn=turns.append)
+        client = gemini.guarded(vertexai=vertex, auto_rename=True, on_turn=turns.append, **LOG)
         logs.clear()
         replay(gemini, client, exchange, exchange["responses"])
         text = json.dumps(exchange["responses"])
-        assert [turn.outcome for turn in turns] == [
-            "called" if '"functionCall"' in text else "answered"
-        ]
-        assert len(events(logs, "malformed_call")) == ('"MALFORMED_' in text)
-        # In ten recordings the model really does call a tool that it was not offered.
-        offered = json.dumps(exchange["request"]["tools"])
-        is_made_up = '"name": "list_files"' in text and '"list_files"' not in offered
+        assert [turn.outcome for turn in turns] == [outcome(exchange)]
+        assert len(events(logs, "malformed_call")) == (outcome(exchange) == "unexpected")
         unknown = [event["tool"] for event in events(logs, "unknown_tool")]
-        assert unknown == (["list_files"] if is_made_up else [None] * ("UNEXPECTED_TOOL" in text))
+        assert unknown == (
+            ["list_files"] if is_made_up(exchange) else [None] * ("UNEXPECTED_TOOL" in text)
+        )
         assert events(logs, "altered_key") == []

@@ -12,7 +12,19 @@ from google.genai import errors, types
 from safetools import GuardedClient, SchemaError, SchemaNameError, TranslationError
 from safetools.testing import Call, Failure
 
-from support import ask, config, httpx, mock_options, obj, sync, tool, typed_tool
+from support import (
+    LOG,
+    ask,
+    config,
+    httpx,
+    mock_options,
+    needs_aliases,
+    needs_interactions,
+    obj,
+    sync,
+    tool,
+    typed_tool,
+)
 
 SEND = tool(obj("from"), "send")
 
@@ -71,6 +83,7 @@ class Mail(pydantic.BaseModel):
 
 @pytest.mark.parametrize("how", ["generate", "stream", "chat"])
 @pytest.mark.parametrize("is_async", [False, True])
+@needs_aliases
 @sync
 async def test_automatic_function_calling_gets_the_aliased_field(gemini, how, is_async):
     senders = []
@@ -152,7 +165,7 @@ def test_the_requests_own_plan_comes_before_the_toolbox(gemini):
 
 
 def test_a_call_to_a_made_up_tool_is_returned_as_it_is(gemini):
-    gemini.script(Call("other", {"name": 1}))
+    gemini.script(*[Call("other", {"name": 1})] * 3)
     (call,) = ask(gemini.guarded(case="snake", auto_rename=True), SEND).function_calls
     assert (call.name, call.args) == ("other", {"name": 1})
 
@@ -287,6 +300,7 @@ def test_other_400s(gemini, message, notes):
 
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("place", ["tools[2].parameters", "tools[0].function_declarations[1]"])
+@needs_interactions
 def test_a_400_of_an_interaction_is_the_sdks_own_error_with_a_note(gemini, place, stream):
     tools = [{"type": "google_search"}, *({"type": "function", "name": n} for n in ("a", "b"))]
     caught = []
@@ -325,7 +339,7 @@ def test_a_400_of_a_batch_names_the_tool_of_its_request():
 )
 def test_a_misshapen_answer_fails_as_it_does_on_a_plain_client(gemini, candidate):
     outcomes = []
-    for make in (gemini.client, lambda: gemini.guarded(auto_rename=True)):
+    for make in (gemini.client, lambda: gemini.guarded(auto_rename=True, **LOG)):
         gemini.script({"candidates": [candidate]})
         with pytest.raises(Exception) as caught:
             ask(make(), SEND)

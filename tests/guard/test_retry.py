@@ -1,13 +1,25 @@
 """`retry_malformed`, by either way in."""
 
 import asyncio
+import contextlib
 
 import pytest
 
 from safetools import GuardedClient, MalformedCallError
 from safetools.testing import Call, Collapse, Failure
 
-from support import ask, chunk, config, events, httpx, mock_options, obj, sync, tool
+from support import (
+    ask,
+    chunk,
+    config,
+    events,
+    httpx,
+    mock_options,
+    needs_interactions,
+    obj,
+    sync,
+    tool,
+)
 
 SEND = tool(obj("from"), "send")
 REQUEST = {"model": "m", "contents": "go", "config": config(SEND)}
@@ -88,14 +100,18 @@ def test_a_stream_is_retried_until_more_than_thoughts_has_been_passed_on(
     gemini, client, logs, first, requests
 ):
     gemini.script([first, chunk(**LOST), {"usageMetadata": {"totalTokenCount": 7}}], GOOD)
-    list(client.models.generate_content_stream(**REQUEST))
+    with pytest.raises(MalformedCallError) if requests == 1 else contextlib.nullcontext():
+        list(client.models.generate_content_stream(**REQUEST))
     assert len(gemini.requests) == requests
     assert [event["tokens"] for event in events(logs, "retried")] == [7] * (requests - 1)
     assert len(events(logs, "malformed_call")) == 2 - requests
 
 
 @pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize(("other", "requests"), [(LOST, 2), ({"finishReason": "STOP"}, 1)])
+@pytest.mark.parametrize(
+    ("other", "requests"),
+    [(LOST, 2), ({"finishReason": "STOP", "content": {"parts": [{"text": "Hi."}]}}, 1)],
+)
 def test_one_healthy_candidate_means_no_retry(gemini, client, stream, other, requests):
     candidates = [LOST, other | {"index": 1}]
     request = REQUEST | {"config": config(SEND, candidate_count=2)}
@@ -132,7 +148,7 @@ def test_a_batch_is_not_retried_and_a_function_cannot_hide_its_answers(gemini):
 def test_what_the_function_raises_reaches_the_caller(gemini):
     gemini.script(Collapse())
     with pytest.raises(ZeroDivisionError):
-        ask(gemini.guarded(on_malformed=lambda error: 1 / 0))
+        ask(gemini.guarded(on_malformed=lambda error: 1 / 0, retry_malformed=0))
 
 
 @pytest.mark.parametrize("how", ["async", "async stream"])
@@ -170,7 +186,7 @@ async def _awaited(error):
         {"on_turn": 1},
         {"act_on": {"called"}},
         {"act_on": "emtpy"},
-        {"act_on": None},
+        {"act_on": 1},
     ],
 )
 def test_settings_that_cannot_work_are_refused(options):
@@ -181,9 +197,9 @@ def test_settings_that_cannot_work_are_refused(options):
 @every_shell
 @pytest.mark.parametrize("kind", ["empty", "stopped"])
 @sync
-async def test_a_new_kind_of_loss_is_only_logged_unless_act_on_names_it(gemini, logs, how, kind):
+async def test_a_kind_of_loss_that_act_on_leaves_out_is_only_logged(gemini, logs, how, kind):
     gemini.script(Collapse(kind))
-    await answers(gemini.guarded(auto_rename=True, retry_malformed=2, on_malformed="raise"), how)
+    await answers(gemini.guarded(auto_rename=True, act_on={"leaked"}, on_malformed="raise"), how)
     assert (len(gemini.requests), len(events(logs, "malformed_call"))) == (1, 1)
 
 
@@ -236,9 +252,8 @@ def test_only_the_good_attempts_signature_reaches_the_history(gemini, client):
     ("text", "requests"),
     [("call:default_api:send{}", 2), ("Sure.\ncall:default_api:send{}", 1), ("call: me", 1)],
 )
-def test_a_text_that_begins_as_a_leak_is_held_so_that_it_can_be_retried(
-    gemini, client, text, requests
-):
+def test_a_text_that_begins_as_a_leak_is_held_so_that_it_can_be_retried(gemini, text, requests):
+    client = gemini.guarded(auto_rename=True, on_malformed="log")
     gemini.script([*map(chunk, text), chunk(finishReason="STOP")], "Sent.")
     said = "".join(each.text or "" for each in client.models.generate_content_stream(**REQUEST))
     assert (said, len(gemini.requests)) == ("Sent." if requests == 2 else text, requests)
@@ -268,6 +283,7 @@ async def test_a_streamed_interaction_is_retried(gemini, kind, is_async):
     assert (delta.delta.arguments, len(gemini.requests)) == ('{"from": "ann"}', 3)
 
 
+@needs_interactions
 def test_an_http_error_on_the_retry_of_a_streamed_interaction_is_raised(gemini, client):
     gemini.script(Collapse(), Failure(403, "no entry"))
     with pytest.raises(Exception, match=r"403.*no entry"):

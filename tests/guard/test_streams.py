@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from safetools import GuardedClient, TranslationError
 from safetools._check.rename import json_path
 
-from support import config, httpx, mock_options, obj, sse, sync, tool
+from support import LOG, config, httpx, mock_options, needs_interactions, obj, sse, sync, tool
 
 FUNCTIONS = [
     {"type": "function", "name": "send", "parameters": obj("from")},
@@ -43,7 +43,7 @@ class Source(httpx.SyncByteStream, httpx.AsyncByteStream):
     def client(self, headers=(), **policy):
         headers = {"content-type": "text/event-stream", **dict(headers)}
         options = mock_options(lambda request: httpx.Response(200, headers=headers, stream=self))
-        return GuardedClient(api_key="k", http_options=options, auto_rename=True, **policy)
+        return GuardedClient(api_key="k", http_options=options, auto_rename=True, **LOG, **policy)
 
 
 def start(index, name):
@@ -167,7 +167,10 @@ def test_generated_chunks_are_never_held():
     assert [source.read for _ in generate(client)] == [1, 2, 3, 4]
 
 
-@pytest.mark.parametrize(("begin", "first"), [(interact, TEXT), (generate, chunk(text="a"))])
+@pytest.mark.parametrize(
+    ("begin", "first"),
+    [pytest.param(interact, TEXT, marks=needs_interactions), (generate, chunk(text="a"))],
+)
 @sync
 async def test_cancelling_releases_the_connection(begin, first):
     source = Source(sse(first), hangs=True)
@@ -236,7 +239,7 @@ def test_text_that_was_held_when_the_connection_dropped_is_not_lost(cut):
         body = Source(*map(sse, whole[seen + 1 :]))
         return httpx.Response(200, headers={"content-type": "text/event-stream"}, stream=body)
 
-    client = GuardedClient(api_key="k", http_options=mock_options(handle), auto_rename=True)
+    client = GuardedClient(api_key="k", http_options=mock_options(handle), auto_rename=True, **LOG)
     with interact(client) as stream:
         last = [next(stream) for _ in range(3)][-1]
     for _ in range(2):

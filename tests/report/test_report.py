@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+import time
 import tracemalloc
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from safetools._report.statistics import interval, p_value
 from safetools._report.summary import summary
 from safetools.testing import Collapse
 
-from support import ask, obj, run, tool
+from support import ROOT, ask, obj, run, tool
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -26,10 +27,10 @@ def line(outcome="called", names="unsafe", **fields):
     return json.dumps(turn | {"attempt": 1, "retried": False, "tokens": None} | fields) + "\n"
 
 
-def turns(lost, count, names="unsafe", **fields):
-    return line("malformed", names, **fields) * lost + line("called", names, **fields) * (
-        count - lost
-    )
+def turns(lost, count, names="unsafe", kind="malformed", start=0, **fields):
+    """A turn a second, with the losses spread evenly."""
+    outcomes = (kind if n * lost % count < lost else "called" for n in range(count))
+    return "".join(line(each, names, time=start + n, **fields) for n, each in enumerate(outcomes))
 
 
 def report(text, *flags):
@@ -56,6 +57,7 @@ def test_a_group_has_its_kinds_and_what_retries_won_back_and_cost():
     unsafe, clean = figures(text)["groups"]
     assert unsafe == {
         "model": "m",
+        "label": "",
         "names": "unsafe",
         "turns": 5,
         "lost": 3,
@@ -66,51 +68,187 @@ def test_a_group_has_its_kinds_and_what_retries_won_back_and_cost():
         "first_attempts_lost": 2,
         "retries": 2,
         "won_back": 1,
+        "still_lost": 1,
         "retry_tokens": 200,
     }
     assert (clean["turns"], clean["lost"]) == (1, 0)
-    assert "2 sent, 1 won back, for 200 more tokens.\nTools that lose most: send (2)." in (
-        report(text).stdout
+    row = report(text).stdout.splitlines()[1]
+    assert " ".join(row.split()) == "m unsafe 3 2 (66.7%) 1 1 (33.3%) 200"
+
+
+def retried(count, kind, then, **fields):
+    given_up = {"retried": True, **fields}
+    return "".join(
+        line(kind, time=10 * n, **given_up) + line(then, time=10 * n, attempt=2, **fields)
+        for n in range(count)
     )
 
 
-@pytest.mark.parametrize(
-    ("text", "words"),
-    [
-        ("", "No turn is recorded"),
-        (turns(0, 300), "None of 300 turns was lost, so the true share is likely under 1.3%"),
-        (turns(9, 50), "9 of them with unsafe names: record with --auto-rename"),
-        (turns(9, 50, "clean"), "none of them with an unsafe name"),
-        (turns(3, 5) + turns(0, 5, "renamed"), "too few turns"),
-        (
-            turns(40, 200) + turns(2, 200, "renamed"),
-            "m lost fewer first attempts (1.0% against 20.0%)",
-        ),
-        (
-            turns(2, 200) + turns(40, 200, "renamed"),
-            "m lost more first attempts (20.0% against 1.0%)",
-        ),
-        (turns(40, 200) + turns(2, 200, "renamed", model="other"), "record with --auto-rename"),
-        (turns(5, 200) + turns(40, 40, attempt=2) + turns(5, 200, "renamed"), "too few turns"),
-    ],
-    ids=range(9),
-)
-def test_the_last_sentence_claims_what_the_counts_support(text, words):
-    assert words in report(text).stdout.splitlines()[-1]
+ADVICE = {
+    "No turn is recorded": "",
+    "None of 300 turns was lost, so the true share is likely under 1.3%": turns(0, 300),
+    "9 of 50 requests were still lost: guard it with --auto-rename": turns(9, 50),
+    "100 of 100 requests were still lost": turns(100, 100, "renamed", "altered"),
+    "let the guard retry": turns(9, 50, "clean"),
+    "allow more output tokens": turns(9, 50, "unsafe", "stopped"),
+    "the unsafe names that are still sent": turns(9, 50, label="guard auto_rename"),
+    "run with --incidents": retried(9, "malformed", "malformed", names="renamed"),
+    "give the tools and a failing prompt": turns(9, 50, "clean", api="live"),
+    "59 of 600 requests were still lost: guard it": (  # after going back from b to a
+        turns(29, 200, label="a")
+        + turns(0, 200, label="b", start=200)
+        + turns(30, 200, label="a", start=400)
+    ),
+    "run with --incidents FOLDER": turns(9, 50, "clean", "leaked", label="guard"),
+    "find out why it has stopped calling": turns(30, 100) + line("answered", "renamed") * 100,
+    "nothing is left to cure": retried(9, "empty", "called"),
+    "cannot tell the rename": turns(3, 5) + turns(0, 5, "renamed"),
+    "fewer of its calls with the rename than with unsafe names (1.0% against 20.0%): keep": (
+        turns(40, 200) + turns(2, 200, "renamed")
+    ),
+    "more of its calls with b than with a (20.0% against 1.0%): go back": (
+        turns(40, 200, label="b", start=200) + turns(2, 200, label="a")
+    ),
+    "the same share of its calls with b as with a (2.0% against 2.0%): let the guard retry": (
+        turns(400, 20_000, "clean", label="a") + turns(400, 20_000, "clean", label="b", start=1)
+    ),
+}
 
 
-def test_where_renaming_makes_no_difference_under_5_percent_of_500_reports_claim_one():
-    claims = 0
-    for seed in range(500):
-        chance, counts = random.Random(seed), Counts()
-        for model in "abc"[: chance.randint(1, 3)]:
-            rate = chance.choice([0.005, 0.02, 0.1, 0.5])
-            for names in ("unsafe", "renamed"):
-                count = chance.choice([10, 100, 400])
-                lost = sum(chance.random() < rate for _ in range(count))
-                counts.read("", turns(lost, count, names, model=model).splitlines())
-        claims += "too few turns" not in summary(counts)["conclusion"]
+@pytest.mark.parametrize("words", ADVICE)
+def test_the_last_sentence_claims_what_the_counts_support_and_advises_what_can_help(words):
+    assert words in report(ADVICE[words]).stdout.splitlines()[-1]
+
+
+def verdicts(seed, count, rates, run_length=1, copies=1):
+    """What the report says of two simulated deploys, whose losses come in runs."""
+    chance, counts = random.Random(seed), Counts()
+    for side, (names, rate) in enumerate(zip(("unsafe", "renamed"), rates, strict=True)):
+        healthy, lost = (json.loads(line(each, names, label=names)) for each in ("called", "empty"))
+        now, left = 1.7e9 + side * 1e6, 0
+        for _ in range(count):
+            left = left or run_length * (chance.random() < rate / run_length)
+            now += chance.expovariate(1)
+            for _ in range(copies):
+                counts._add_turn({**(lost if left else healthy), "time": now})
+            left = max(left - 1, 0)
+    result = summary(counts)
+    return {result["changes"][0]["loses"], result["comparisons"][0]["renamed_loses"]}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("run_length", "copies"), [(1, 1), (3, 1), (10, 1), (1, 2)])
+@pytest.mark.parametrize(("count", "rate"), [(200, 0.2), (2000, 0.02)])
+def test_with_no_true_difference_at_most_5_percent_claim_one(count, rate, run_length, copies):
+    trials = (verdicts(seed, count, [rate] * 2, run_length, copies) for seed in range(500))
+    claims = sum(bool(each & {"fewer", "more"}) for each in trials)
+    print("claims", count, rate, run_length, copies, claims)
     assert claims <= 25
+
+
+@pytest.mark.slow
+def test_a_real_difference_is_seen_and_equal_shares_are_the_same():
+    seen = sum(verdicts(seed, 2000, [0.08, 0.01]) == {"fewer"} for seed in range(500))
+    print("seen", seen)
+    assert seen >= 495
+    assert all(verdicts(seed, 100_000, [0.03, 0.03]) == {"the same"} for seed in range(10))
+
+
+AFTER = {"names": "renamed", "label": "b"}
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        "".join(line("answered", time=n, **AFTER) for n in range(1000)),
+        "".join(line("blocked", time=n, **AFTER) for n in range(1000)),
+        turns(300, 1000, **AFTER)
+        + "".join(line("answered", time=n / 9, **AFTER) for n in range(9000)),
+        *(
+            turns(0, 700, **AFTER) + retried(300, "malformed", then, **AFTER)
+            for then in ("answered", "blocked", "malformed")
+        ),
+        turns(300, 1000, retried=True, **AFTER),  # whose retries failed on the network
+    ],
+    ids=range(7),
+)
+def test_no_prose_block_or_retry_makes_an_unchanged_rate_look_like_a_cure(after):
+    result = figures(turns(300, 1000, label="a", start=-1000) + after)
+    assert result["changes"] == [
+        {"model": "m", "before": "a", "after": "b", "loses": "cannot tell"}
+    ]
+    assert result["comparisons"][0]["renamed_loses"] == "cannot tell"
+
+
+@pytest.mark.parametrize(("kind", "then"), [("malformed", "called"), ("empty", "answered")])
+def test_what_retries_win_is_a_change_and_no_credit_to_the_rename(kind, then):
+    healthy = "".join(line(time=n * 10 / 9, **AFTER) for n in range(900))
+    result = figures(
+        turns(100, 1000, label="a", start=-1000) + healthy + retried(100, kind, then, **AFTER)
+    )
+    assert result["changes"][0]["loses"] == "fewer"
+    assert result["comparisons"][0]["renamed_loses"] == "cannot tell"
+    assert [(g["first_attempts_lost"], g["still_lost"]) for g in result["groups"]] == [
+        (100, 100),
+        (100, 0),
+    ]
+
+
+def test_the_default_label_tells_observing_from_guarding_and_one_policy_from_another(gemini):
+    settings = [
+        {"observe": True},
+        {},
+        {"auto_rename": True},
+        {"retry_malformed": 0},
+        {"label": "v4"},
+    ]
+    settings += [{"rename": {"filter": alias}} for alias in ("filter_", "where")]
+    for options in settings:
+        ask(gemini.guarded(record="seen.jsonl", **options), tool())
+    labels = [each["label"] for each in figures(Path("seen.jsonl").read_text())["groups"]]
+    assert labels[:5] == ["observe", "guard", "guard auto_rename", "guard retry_malformed=0", "v4"]
+    assert len(labels) == 7
+
+
+def test_a_recent_surge_shows_as_does_since():
+    start = time.time() - 100_000
+    text = turns(0, 1000, start=start) + turns(20, 20, start=time.time() - 60)
+    assert "Lately, m lost 20 of its last 20 requests" in report(text).stdout
+    assert "20 of 20 requests were still lost" in report(text, "--since", "1h30m").stdout
+    assert "20 of 1,020" in report(text, "--since", "2001-01-01").stdout
+    assert report(text, "--since", "soon").exit_code == 2
+    assert "Lately" not in report(turns(20, 1020)).stdout
+
+
+def test_the_other_lines_of_a_pods_log_are_passed_over():
+    others = [
+        '{"level": "info", "version": "1.4.2"}',
+        '{"version": 2, "type": "audit"}',
+        "GET /",
+        "[]",
+    ]
+    others += ["[" * 9999, "\0", "{"]
+    prefixed = f"[pod/app-1] 2026-12-01T09:00:00Z {line()}"
+    result = figures(
+        "\n".join([*others, prefixed, line("empty", retried=True, tokens=float("inf"))])
+    )
+    assert (result["groups"][0]["turns"], result["torn_lines"]) == (2, 0)
+
+
+def test_a_file_that_is_cut_off_gives_the_figures_so_far():
+    Path("cut.gz").write_bytes(gzip.compress(turns(100, 5000).encode())[:-900])
+    done = run("report", "cut.gz")
+    assert done.exit_code == 0 and "cut.gz is cut off" in done.stdout and "MODEL" in done.stdout
+
+
+@pytest.mark.parametrize("more", ["", turns(1, 5, label="new", start=2e9)], ids=["alone", "mixed"])
+def test_a_record_of_release_0_3_0_gives_the_counts_that_it_gave_then(more):
+    then = json.loads((ROOT / "tests/report/record-0.3.0.report.json").read_text())
+    now = figures((ROOT / "tests/report/record-0.3.0.jsonl").read_text() + more)
+    old_groups = [group for group in now["groups"] if not group["label"]]
+    assert [{key: g[key] for key in then["groups"][0]} for g in old_groups] == then["groups"]
+    assert all(now[key] == then[key] for key in ("findings", "refusals", "torn_lines"))
+    assert more or now["tools"] == then["tools"]
 
 
 def test_findings_come_with_the_policy_that_settles_them(gemini):
@@ -130,10 +268,10 @@ def test_findings_come_with_the_policy_that_settles_them(gemini):
 @pytest.mark.parametrize(
     "torn",
     [
-        *(line()[:40] + "\n", line()[:40], line()[:5], "\0" * 9, "[]\n", "[" * 9999 + "\n"),
+        *(line()[:40] + "\n", line()[:40], line()[:5], line()[:20], line(time=float("inf"))),
         *(line(attempt=None), line("empty", tools=1), '{"version": 1, "type": "turn"}\n'),
     ],
-    ids=range(9),
+    ids=range(8),
 )
 def test_a_torn_line_is_skipped_and_counted_and_takes_no_other_with_it(torn):
     result = figures(line() + torn + line())
@@ -153,8 +291,7 @@ def test_what_cannot_be_read_is_an_error_that_says_where():
     done = report(line() + line(version=2))
     assert (done.exit_code, done.stdout) == (2, "")
     assert 'turns.jsonl:2: this line has format version "2"' in done.stderr
-    Path("cut.gz").write_bytes(gzip.compress(line().encode())[:-9])
-    for file in ("bad.yaml", "good.json", "missing.jsonl", "cut.gz"):
+    for file in ("bad.yaml", "good.json", "missing.jsonl"):
         done = run("report", file)
         assert done.exit_code == 2 and file in done.stderr
 
@@ -173,9 +310,14 @@ def test_names_stay_text(format_name):
 def test_memory_does_not_grow_with_the_turns():
     def peak(count):
         tracemalloc.start()
-        Counts().read("", (line("empty", tools=[f"made_up_{n}"]) for n in range(count)))
+        Counts().read("", (line("empty", tools=[f"made_up_{n}"], time=n) for n in range(count)))
         size = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return size
 
     assert peak(63_000) < 1.5 * peak(21_000)
+
+
+def test_a_log_pipeline_may_write_whole_numbers_with_a_point():
+    (group,) = figures(line("empty", version=1.0, attempt=1.0, retried=True, tokens=7.0))["groups"]
+    assert (group["first_attempts"], group["retry_tokens"]) == (1, 7)

@@ -87,7 +87,9 @@ def test_a_slip_is_mended_where_it_has_one_reading(inner, given, mended):
     ("inner", "given"),
     [
         (INTEGER, 3.5),
-        (INTEGER, "3"),
+        (INTEGER, "3.5"),
+        (INTEGER, "03"),
+        (INTEGER, "true"),
         (TEXTS, '["map"'),
         (TEXTS, "[1]"),
         (TEXTS, '{"a": 1}'),

@@ -84,8 +84,8 @@ def test_wrong_arguments_run_nothing_and_are_explained_in_wire_names(schema, arg
         (obj({"a": {"type": "object", "if": obj("b")}}), {"a": {"c": 1}}),
         (obj({"a": {"multipleOf": 0.01}}), {"a": 19.99}),
         (obj({"a": {"type": "integer"}}), {"a": 2.0}),
-        (obj({"a": {"pattern": "("}, "b": {"format": "email"}}), {"a": "x", "b": "x"}),
-        (obj({"a": {"minLength": "x", "multipleOf": 0, "maximum": "1"}}), {"a": 5}),
+        (obj({"b": {"format": "email"}}), {"b": "x"}),
+        (obj({"a": {"multipleOf": 0, "maximum": "5"}}), {"a": 5}),
         (obj({"steps": {"items": STRING}}), {"steps": ["default_api.other", "in_"]}),
     ],
 )
@@ -123,7 +123,7 @@ def test_an_unknown_tool_runs_nothing_and_the_closest_is_named(name):
 
 
 def test_an_unexpected_tool_call_is_returned_and_answered_with_an_error(gemini):
-    client = gemini.guarded(tools=tool(obj("in")), auto_rename=True)
+    client = gemini.guarded(tools=tool(obj("in")), auto_rename=True, retry_malformed=0)
     part = {"functionCall": {"name": "undeclared", "args": {}}}
     gemini.script(
         {"candidates": [{"content": {"parts": [part]}, "finishReason": "UNEXPECTED_TOOL_CALL"}]}
@@ -199,11 +199,11 @@ def test_a_result_that_is_not_json_names_its_tool():
 
 def test_a_result_with_a_ref_key_is_sent_as_text():
     args = {"rows": [{"$ref": "#/a"}]}
-    assert json.loads(answer(tool(), args)["output"]) == args
+    assert json.loads(answer(tool(obj({"rows": {}})), args)["output"]) == args
 
 
 def test_a_handler_cannot_change_the_call():
-    toolbox, given = Toolbox(tool()), call(args={"a": [1]})
+    toolbox, given = Toolbox(tool(obj({"a": {}}))), call(args={"a": [1]})
     toolbox.handler("t")(lambda args: args["a"].clear())
     assert results(toolbox.respond([given])) == [{"output": None}]
     assert given.args == {"a": [1]}

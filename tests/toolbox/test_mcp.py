@@ -193,6 +193,7 @@ def text(words):
 
 IMAGE = {"type": "image", "data": "AAAA", "mimeType": "image/png"}
 NOTE = "[image content was not passed on: image/png]"
+ATTACHED = "[image content is attached: image/png]"
 
 
 @pytest.mark.parametrize(
@@ -200,7 +201,23 @@ NOTE = "[image content was not passed on: image/png]"
     [
         ({"content": [text("a"), text("b")]}, {"output": "a\nb"}),
         ({"content": [text("no")], "isError": True}, {"error": "no"}),
-        ({"content": [text("a"), IMAGE]}, {"output": f"a\n{NOTE}"}),
+        ({"content": [text("a"), IMAGE]}, {"output": f"a\n{ATTACHED}"}),
+        (
+            {"content": [text("a"), text("b") | {"annotations": {"audience": ["user"]}}]},
+            {"output": "a"},
+        ),
+        (
+            {"content": [text("blue")], "structuredContent": {"options": ["red", "blue"]}},
+            {"output": {"structured_content": {"options": ["red", "blue"]}, "content": "blue"}},
+        ),
+        (
+            {"content": [text("red"), text("2")], "structuredContent": {"result": ["red", 2]}},
+            {"output": {"result": ["red", 2]}},
+        ),
+        (
+            {"content": [text("[" * 2000)], "structuredContent": {"a": 1}},
+            {"output": {"structured_content": {"a": 1}, "content": "[" * 2000}},
+        ),
         (
             {"content": [{"type": "resource", "resource": {"uri": "x://y", "text": "a"}}]},
             {"output": "a"},
@@ -216,7 +233,7 @@ NOTE = "[image content was not passed on: image/png]"
         ({"content": [text('{"a": 1}')], "structuredContent": {"a": 1}}, {"output": {"a": 1}}),
         (
             {"content": [IMAGE], "structuredContent": {"a": 1}},
-            {"output": {"structured_content": {"a": 1}, "content": NOTE}},
+            {"output": {"structured_content": {"a": 1}, "content": ATTACHED}},
         ),
     ],
 )
@@ -347,3 +364,29 @@ async def test_a_tool_that_comes_back_faulty_is_dropped_and_reported(logs):
         assert (toolbox.names, len(left_out)) == (kept, 2 - len(kept))
     assert len(events(logs, "tool_left_out")) == 2
     assert "no tool named" in results(await toolbox.arespond([call("b")]))[0]["error"]
+
+
+@sync
+async def test_a_tool_that_runs_only_as_a_task_is_left_out_and_logged(logs):
+    tools = ((how, {"execution": {"taskSupport": how}}) for how in ("required", "optional"))
+    await (toolbox := Toolbox()).add_mcp(Listing(*tools))
+    assert toolbox.names == ("optional",)
+    assert [each["tool"] for each in events(logs, "tool_left_out")] == ["required"]
+
+
+@sync
+async def test_a_server_checks_for_itself_so_an_unenforced_constraint_is_only_a_warning(logs):
+    schema = obj({"a": {"pattern": "(", "maximun": 1, "minimum": "low"}}, requried=["a"])
+    await Toolbox().add_mcp(Session("a", schema=schema))
+    assert [each["severity"] for each in events(logs, "finding")] == ["warning"] * 4
+
+
+@sync
+async def test_the_model_is_told_of_a_result_that_breaks_its_output_schema():
+    async with real_session() as session:
+        await (toolbox := Toolbox(auto_rename=True)).add_mcp(session)
+        session._tool_output_schemas["create_relations"] = {"required": ["missing"]}
+        parts = await toolbox.arespond([call("create_relations", {"relations": [{"from": "a"}]})])
+    assert results(parts) == [
+        {"error": "The tool ran, but its result does not fit its output schema."}
+    ]

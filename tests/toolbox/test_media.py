@@ -1,5 +1,7 @@
 """Media that a handler returns."""
 
+import json
+
 import pytest
 from google.genai import types
 
@@ -35,7 +37,7 @@ async def test_an_image_reaches_the_request_with_its_bytes(
     parts = toolbox.respond([call()])
     assert parts == await toolbox.arespond([call()])
     ask(gemini.guarded(toolbox=toolbox, vertexai=vertexai), contents=parts, tools=toolbox.tools)
-    sent = gemini.requests[0].body["contents"][0]["parts"][0]["functionResponse"]
+    (sent,) = gemini.requests[0].body["contents"][0]["parts"][0].values()
     assert sent["response"] == {"output": output}
     assert response_parts(sent) == [("image/png", PNG)] * count
     assert [each["event"] for each in logs] == ["safetools.renamed"]
@@ -60,3 +62,38 @@ def test_media_of_another_type_or_past_the_limit_is_named_and_logged_without_its
     assert [len(each.inline_data.data) for each in part.function_response.parts] == [6e6, 256]
     assert [each["size"] for each in events(logs, "media_left_out")] == [6e6, 6]
     assert "secret" not in str(logs) and len(str(logs)) < 1000
+
+
+@pytest.mark.parametrize(
+    ("mime_type", "raw", "output"),
+    [
+        ("text/csv", "a,é".encode(), "a,é"),
+        ("text/plain; charset=latin-1", b"\xe9", "é"),
+        ("Text/Plain; charset=utf-8", b"a", "[media content is attached: text/plain]"),
+    ],
+)
+def test_text_is_text_and_a_type_is_normalised(mime_type, raw, output):
+    (part,) = returning(types.Part.from_bytes(data=raw, mime_type=mime_type)).respond([call()])
+    assert part.function_response.response == {"output": output}
+    assert {each.inline_data.mime_type for each in part.function_response.parts or ()} <= {
+        "text/plain"
+    }
+
+
+def test_a_number_that_json_lacks_goes_as_text():
+    (part,) = returning({"a": [float("nan"), float("-inf"), 1.5]}).respond([call()])
+    assert part.function_response.response == {"output": {"a": ["NaN", "-Infinity", 1.5]}}
+
+
+@pytest.mark.parametrize(
+    ("model", "inside"),
+    [("gemini-2.5-flash", 0), ("gemini-3.8-flash", 1), ("gemini-2.5-computer-use-preview", 1)],
+)
+def test_media_is_placed_for_the_model_and_a_file_always_goes_beside(gemini, model, inside):
+    file = types.Part.from_uri(file_uri="gs://b/a.mp4", mime_type="video/mp4")
+    parts = returning([IMAGE, file]).respond([call(), call()])
+    gemini.guarded().models.generate_content(model=model, contents=parts)
+    sent = types.Content.model_validate_json(json.dumps(gemini.requests[0].body["contents"][0]))
+    assert [len(each.function_response.parts or ()) for each in sent.parts[:2]] == [inside] * 2
+    assert sent.parts[2:] == [IMAGE, file][inside:] * 2
+    assert len(parts[0].function_response.parts) == 2  # the caller's are as they were

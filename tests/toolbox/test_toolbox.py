@@ -2,7 +2,7 @@ import pytest
 from google.genai import types
 
 from safetools import SchemaError, SchemaNameError, Toolbox, UnknownToolError
-from safetools._toolbox.contents import Contents
+from safetools._toolbox.registered import ToolboxState
 
 from support import STRING, ask, obj, rules, tool, typed_tool
 
@@ -20,7 +20,7 @@ def names(tools):
     [
         tool(obj("in"), "c"),
         tool(name="a"),
-        typed_tool(obj({"x": {"type": "array"}}), "c"),
+        typed_tool(obj(required=["x"]), "c"),
         {"name": "c", "behavior": []},
     ],
 )
@@ -124,13 +124,13 @@ def test_a_wire_name_is_checked_against_what_is_already_there():
 
 
 def test_an_addition_made_during_another_is_not_lost(monkeypatch):
-    toolbox, with_tools = Toolbox(), Contents.with_tools
+    toolbox, with_tools = Toolbox(), ToolboxState.with_tools
 
     def interrupted(*arguments):
         monkeypatch.undo()
         toolbox.add(tool(name="second"))
         return with_tools(*arguments)
 
-    monkeypatch.setattr(Contents, "with_tools", interrupted)
+    monkeypatch.setattr(ToolboxState, "with_tools", interrupted)
     toolbox.add(tool(name="first"))
     assert toolbox.names == ("second", "first")

@@ -122,7 +122,7 @@ def test_output_schemas_and_other_keys_are_left_alone():
         {"type": "function", "function": {"name": "t"}, "parameters": SCHEMA},
         {"t": SCHEMA},
         Mail,
-        functools.partial(t),
+        functools.partial(Mail),
     ],
 )
 def test_what_is_no_tool_is_never_a_pass(tools):

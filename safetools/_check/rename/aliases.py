@@ -1,10 +1,9 @@
-"""The wire names that the guard picks.
+"""Makes the automatic alias of a property or a tool, such as `from_`.
 
 They outlive the process in server-side caches, so every result here is a stored format, pinned by
 `tests/check/test_aliases.py`.
 """
 
-import functools
 import re
 import unicodedata
 import zlib
@@ -36,7 +35,6 @@ def cased_name(name: str, policy: Policy) -> str:
     return name
 
 
-@functools.lru_cache(maxsize=4096)
 def _convert(name: str, case: Case) -> str:
     return humps.camelize(name) if case == "camel" else humps.decamelize(name)
 

@@ -1,11 +1,11 @@
-"""The single-place JSON Paths (RFC 9535) in which Vertex streams arguments."""
+"""Parses and writes the JSON Paths (RFC 9535) in which Vertex streams arguments."""
 
 import json
 import re
 from collections.abc import Sequence
 
 from safetools._base.errors import TranslationError
-from safetools._base.names import is_identifier, quoted
+from safetools._base.names import is_identifier
 from safetools._schema.node import Step
 
 _SEGMENT = re.compile(
@@ -27,7 +27,7 @@ def parse(path: str) -> list[Step]:
             break
         at = segment.end()
     if not path.startswith("$") or at < len(path):
-        raise TranslationError(f"cannot follow the streamed argument's path {quoted(path)}")
+        raise TranslationError(f"cannot follow a streamed argument's path past character {at}")
     return steps
 
 

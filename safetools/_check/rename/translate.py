@@ -1,6 +1,7 @@
-"""Translates arguments by following the schema."""
+"""`Plan`, which translates a call's arguments between original names and wire names."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from safetools._base.errors import TranslationError
@@ -72,14 +73,16 @@ class Translator:
     ) -> list[Step]:
         """The place in the translated value that `steps` lead to in the given one."""
         place, matcher = self._root, matcher or Matcher()
-        translated = list(steps)
+        translated, path = list(steps), list[Step]()
         for index, step in enumerate(steps):
             if place is None:
                 break
             if isinstance(step, int):
+                path.append(step)
                 place = self._place(place.position.item(step))
             else:
-                original, translated[index] = place.names(step, to_wire=to_wire, path=steps[:index])
+                original, translated[index] = place.names(step, to_wire=to_wire, path=path)
+                path += masked([original], place.position.declared)
                 place = self._place(place.position.member(original, matcher))
         return translated
 
@@ -125,7 +128,7 @@ class Translator:
                     inner = self._place(place.position.member(original, matcher))
                 elif place and not is_object:
                     inner = self._place(place.position.item(key))
-                path.append(original)
+                path += masked([original], place.position.declared if place else ())
                 member = self._copy(member, inner, to_wire, lenient, path, matcher)
                 path.pop()
             copied[name] = member
@@ -138,6 +141,50 @@ def written_twice(path: Sequence[Step], other_name: Step) -> TranslationError:
     return TranslationError(f"{dotted(path)} is given twice, also as {quoted(other_name)}")
 
 
+def masked(path: Iterable[Step], declared: Container[str]) -> list[Step]:
+    """A path with `*` for each key that is not declared, since that may be the user's data."""
+    return [step if isinstance(step, int) or step in declared else "*" for step in path]
+
+
 def dotted(path: Iterable[Step]) -> str:
     steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
     return printable("".join(steps).removeprefix("."))
+
+
+UNCHANGED = Translator()
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What `safetools.plan` returns. Safe across threads.
+
+    Attributes:
+        name: The tool's name on the wire.
+        schema: Its schema on the wire, in the dialect that it was written in. `None` if the tool
+            has no parameters.
+        original_name: The application's name for the tool.
+    """
+
+    name: str
+    schema: dict[str, Any] | Any  # `Any` spares callers a test for `None`
+    original_name: str
+    _translator: Translator = field(default=UNCHANGED, repr=False)
+
+    def to_wire(self, args: Mapping[str, Any]) -> dict[str, Any]:
+        """A copy of `args` in wire names. Raises `TranslationError` if there is no such form."""
+        return self._translate(args, to_wire=True)
+
+    def from_wire(self, args: Mapping[str, Any]) -> dict[str, Any]:
+        """A copy of `args` in original names. Raises `TranslationError` if a key is there twice."""
+        return self._translate(args, to_wire=False)
+
+    def _translate(
+        self, args: Mapping[str, Any], *, to_wire: bool, matcher: Matcher | None = None
+    ) -> dict[str, Any]:
+        try:
+            translated: dict[str, Any] = self._translator.value(
+                args, to_wire=to_wire, matcher=matcher
+            )
+        except TranslationError as error:
+            raise TranslationError(f"{printable(self.original_name)}: {error}") from None
+        return translated

@@ -1,4 +1,4 @@
-"""The rules about several tools together. Each is called by name, where its facts are known."""
+"""The rules about several tools together, such as two with one name."""
 
 from collections.abc import Container, Iterable, Iterator
 
@@ -6,7 +6,7 @@ from safetools._base.findings import Origin
 from safetools._base.names import quoted
 from safetools._base.policy import Policy
 from safetools._base.rule_table import Defect, Grade, Subject, github, rule
-from safetools._check.rename.plan import Plan
+from safetools._check.rename.translate import Plan
 from safetools._tools.declaration import PassedOver
 
 MAX_TOOLS = 512
@@ -79,6 +79,7 @@ def unchecked_file(passed_over: Iterable[PassedOver]) -> Iterator[Defect]:
 
     It has a key such as `functionDeclarations` or `inputSchema`, but its extension or its layout
     is not one that safetools reads. Or it is an OpenAPI document, which must be named to be linted.
+    A file in a folder gets it too if nothing but `name` and `description` says that it is a tool.
     """
     for file, key, is_partly_read in passed_over:
         if key == "openapi":
@@ -86,6 +87,10 @@ def unchecked_file(passed_over: Iterable[PassedOver]) -> Iterator[Defect]:
                 "to check its operations, name it: `safetools lint FILE`, with the `openapi` extra"
             )
             yield Defect("this OpenAPI document is not checked", hint, Origin(file))
+        elif key == "description":
+            message = "this file is taken for a tool by its `name` and `description` alone"
+            hint = "if it is one, add `parameters: {type: object, properties: {}}`; if not, move it"
+            yield Defect(message, hint, Origin(file))
         elif key:
             message = f"this file has {quoted(key)} where it is not read, so that is not checked"
             hint = "list the tools, with JSON Schemas, at the top of a file or under its `tools`"

@@ -1,16 +1,19 @@
 """The rules about the shape of a well-formed schema."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 from safetools._base.names import counted, quoted
-from safetools._base.rule_table import Field, Grade, github, rule
-from safetools._check.rules.cycles import endless_references
+from safetools._base.rule_table import Field, Grade, Subject, github, rule
 from safetools._schema.graph import Graph
 from safetools._schema.keywords import BOUNDS, COUNTS, TYPES, standard
+from safetools._schema.modern import has_bare_branches, root_types
 from safetools._schema.node import Node, NodeDefect, reachable
 from safetools._schema.patterns import Matcher
 from safetools._schema.position import Position, positions
+from safetools._schema.to_typed import TypedForm
+from safetools._schema.typed import as_number
 from safetools._schema.walk import kind_of
 
 _GEMINI_DEPTH = 32
@@ -24,7 +27,10 @@ _GEMINI_DEPTH = 32
     github("diegosouzapw/OmniRoute/issues/3357"),
 )
 def root_not_object(graph: Graph) -> Iterator[NodeDefect]:
-    """The root of the schema is not of type object. Where `type` is only left out, a warning."""
+    """The root of the schema is not of type object. Where `type` is only left out, a warning.
+
+    The guard adds it to a root of `anyOf` or `oneOf` branches, which Gemini would refuse.
+    """
     root = graph.root
     if root.types == ["object"]:
         return
@@ -33,7 +39,8 @@ def root_not_object(graph: Graph) -> Iterator[NodeDefect]:
     if not TYPES.issuperset(root.types):  # `malformed-schema` says what to write
         return
     types = next((node.types for node in reachable([root], Node.unconditional) if node.types), [])
-    if root.verdict is not None or (types and "object" not in types):
+    is_beyond_cure = has_bare_branches(graph) and "object" not in root_types(graph)
+    if root.verdict is not None or (types and "object" not in types) or is_beyond_cure:
         hint = "wrap it in an object, as one property"
         yield NodeDefect(root, "is not an object", hint, ("type",) if root.types else ())
     else:
@@ -112,7 +119,10 @@ def required_ref_cycle(graph: Graph) -> Iterator[NodeDefect]:
     field=Field.JSON,
 )
 def old_draft_keyword(graph: Graph) -> Iterator[NodeDefect]:
-    """`items` is a list, or `exclusiveMinimum` or `exclusiveMaximum` a boolean."""
+    """`items` is a list, or `exclusiveMinimum` or `exclusiveMaximum` a boolean.
+
+    The guard rewrites a schema with such `items`, which Gemini would refuse.
+    """
     forms = (
         ("items", list, "write `prefixItems`"),
         ("exclusiveMinimum", bool, "give it the bound itself, in place of `minimum`"),
@@ -125,11 +135,12 @@ def old_draft_keyword(graph: Graph) -> Iterator[NodeDefect]:
                 yield NodeDefect(node, message, hint, (keyword,))
 
 
-@rule("bound-not-a-number", "warning", Grade.OWN)
+@rule("bound-not-a-number", "error", Grade.OWN)
 def bound_not_a_number(graph: Graph) -> Iterator[NodeDefect]:
-    """A bound such as `maximum` is text or the like, so the toolbox cannot enforce it.
+    """A bound such as `maximum` is not a number, so the toolbox cannot enforce it.
 
-    A count such as `maxItems` may be digits in quotes, as Google's JSON writes it.
+    A number in quotes is enforced, and only a warning. A count such as `maxItems` may be digits in
+    quotes, as Google's JSON writes it. An MCP server checks for itself, so there it is a warning.
     """
     for node in graph.nodes:
         for keyword, bound in node.schema.items():
@@ -139,15 +150,18 @@ def bound_not_a_number(graph: Graph) -> Iterator[NodeDefect]:
             is_flag = type(bound) is bool and keyword in ("exclusiveMinimum", "exclusiveMaximum")
             if is_count or (keyword in BOUNDS and not is_flag):
                 written = quoted(bound) if isinstance(bound, str) else kind_of(bound)
-                message = f"has {written} as its `{keyword}`, which is not enforced"
-                yield NodeDefect(node, message, "write a number, without quotes", (keyword,))
+                is_read = not is_count and type(as_number(bound)) in (int, float)
+                effect = "which is text" if is_read else "which cannot be enforced"
+                message, hint = f"has {written} as its `{keyword}`, {effect}", "write a number"
+                yield NodeDefect(node, message, hint, (keyword,), None, is_read, is_unenforced=True)
 
 
-@rule("unusable-pattern", "warning", Grade.OWN)
+@rule("unusable-pattern", "error", Grade.OWN)
 def unusable_pattern(graph: Graph) -> Iterator[NodeDefect]:
     """A regular expression cannot be compiled, so the toolbox cannot enforce it.
 
-    That includes one whose counted repeats multiply to over 20,000.
+    That includes one whose counted repeats multiply to over 20,000. An MCP server checks for
+    itself, so there it is a warning.
     """
     matcher = Matcher()
     for node in graph.nodes:
@@ -155,9 +169,9 @@ def unusable_pattern(graph: Graph) -> Iterator[NodeDefect]:
         places += ((pattern, ("patternProperties", pattern)) for pattern in node.patterns)
         for pattern, at in places:
             if isinstance(pattern, str) and not (matcher.is_spent or matcher.can_compile(pattern)):
-                message = f"has the pattern {quoted(pattern[:100])}, which is not enforced"
+                message = f"has the pattern {quoted(pattern[:100])}, which cannot be enforced"
                 hint = "correct it, or use `maxLength` in place of a large counted repeat"
-                yield NodeDefect(node, message, hint, at)
+                yield NodeDefect(node, message, hint, at, is_unenforced=True)
 
 
 @rule(
@@ -203,3 +217,80 @@ def title_annotation(graph: Graph) -> Iterator[NodeDefect]:
         more = f", like {counted(len(titled) - 1, 'other object')}" if len(titled) > 1 else ""
         hint = "if calls come back malformed, remove `title` from nested objects"
         yield NodeDefect(titled[0], f"has a `title`{more}", hint, ("title",))
+
+
+@rule(
+    "live-typed-only",
+    "warning",
+    Grade.REPORTED,
+    github("googleapis/python-genai/issues/1147"),
+    github("livekit/agents/pull/3135"),
+    subject=Subject.LIVE_SCHEMA,
+    field=Field.BOTH,
+)
+def live_typed_only(graph: Graph) -> Iterator[NodeDefect]:
+    """On Live, a schema has something that the typed Schema cannot hold.
+
+    Live is reported to ignore `parameters_json_schema`, so the guard converts the schema and leaves
+    such a constraint out. If a property would be lost, as in a recursive schema, it stays as
+    written. This is logged when a session declares the tool. The lint does not give it.
+    """
+    typed = TypedForm(graph)
+    if typed.schema is None:
+        hint = "its calls may come with no arguments; write it without recursion or typed maps"
+        yield NodeDefect(graph.root, "has properties that Live's typed Schema cannot hold", hint)
+        return
+    for node, keywords in typed.left_out.items():
+        named = ", ".join(f"`{keyword}`" for keyword in sorted(keywords))
+        hint = f"the model is not told of {named}; the toolbox still enforces that"
+        yield NodeDefect(node, f"has {named}, which Live's typed Schema cannot hold", hint)
+
+
+def endless_references(graph: Graph) -> Iterator[Node]:
+    """One node with a `$ref` from each loop that no finite value can satisfy."""
+    needs = {node: _needs(node) for node in graph.nodes}
+    endless = _endless(needs)
+    visited: set[Node] = set()
+    for node in graph.nodes:
+        # An endless node always needs another, so following them ends in a loop.
+        route = []
+        while node in endless and node not in visited:
+            visited.add(node)
+            route.append(node)
+            node = next(choice[0] for choice in needs[node] if endless.issuperset(choice))
+        if node in route:
+            yield next(step for step in reversed(route) if step.targets)
+
+
+def _needs(node: Node) -> list[list[Node]]:
+    """What a value for `node` must contain: a value for one node out of each list."""
+    schema = node.schema
+    if schema.get("nullable") is True or len(node.types) > 1:
+        return []
+    required_nodes = node.unconditional()
+    if isinstance(required := schema.get("required"), list):
+        required_nodes += (
+            node.properties[n] for n in required if isinstance(n, str) and n in node.properties
+        )
+    if isinstance(least := schema.get("minItems"), int) and least > 0:
+        required_nodes += node.prefix[:least]
+        required_nodes += node.other_items if least > len(node.prefix) else ()
+    choices = (node.under("anyOf"), node.under("oneOf")) if node.in_place else ()
+    return [*([each] for each in required_nodes), *filter(None, choices)]
+
+
+def _endless(needs: dict[Node, list[list[Node]]]) -> set[Node]:
+    unmet = {node: set(range(len(choices))) for node, choices in needs.items()}
+    meets = defaultdict(list)
+    for node, choices in needs.items():
+        for index, choice in enumerate(choices):
+            for option in choice:
+                meets[option].append((node, index))
+    finite = [node for node, choices in needs.items() if not choices]
+    for option in finite:
+        for node, index in meets[option]:
+            if index in unmet[node]:
+                unmet[node].remove(index)
+                if not unmet[node]:
+                    finite.append(node)
+    return needs.keys() - finite

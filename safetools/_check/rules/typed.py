@@ -1,11 +1,11 @@
-"""The rules about `parameters`, Gemini's typed Schema."""
+"""The rules about `parameters`, Gemini's typed Schema. Each is a reason to move a schema."""
 
 from collections.abc import Iterator
 
-from safetools._base.rule_table import Field, Grade, github, rule
+from safetools._base.rule_table import Backend, Field, Grade, github, part_of, rule
 from safetools._schema.graph import Graph
-from safetools._schema.keywords import TYPES
-from safetools._schema.node import NodeDefect
+from safetools._schema.keywords import TYPES, standard
+from safetools._schema.node import Node, NodeDefect
 from safetools._schema.typed import beyond_typed_schema
 
 
@@ -15,26 +15,40 @@ from safetools._schema.typed import beyond_typed_schema
     Grade.DOCUMENTED,
     "the docstring of google.genai.types.Schema",
     github("zed-industries/zed/issues/44875"),
-    field=Field.TYPED_AS_WRITTEN,
+    field=Field.TYPED,
+    moves_on=Backend.BOTH,
 )
 def needs_json_schema(graph: Graph) -> Iterator[NodeDefect]:
     """`parameters` holds JSON Schema that the typed Schema cannot.
 
-    Examples are `$ref`, `const`, `oneOf`, a list of types and an enum of numbers, on most of which
-    the SDK raises; `additionalProperties`, which the server is reported to refuse; and `ref` and
-    `defs`, which only Vertex has. The toolbox sends such a schema in the JSON Schema field, so only
-    that field's rules apply to it.
+    Examples are `$ref`, `const`, `oneOf`, a list of types and an enum of numbers, on which the SDK
+    raises; `additionalProperties`, which the server is reported to refuse; and `ref` and `defs`,
+    which only Vertex has.
     """
-    if not graph.hides_names and (beyond := beyond_typed_schema(graph)):
-        node, keyword = beyond
-        what = f"a `{keyword}`" if keyword else "a boolean schema"
-        yield NodeDefect(
-            node,
-            f"has {what} that `parameters` cannot hold",
-            "use `parameters_json_schema`, as the toolbox does; handed straight to the SDK, most "
-            "such schemas raise or get a 400",
-            (keyword,) if keyword else (),
-        )
+    if beyond := beyond_typed_schema(graph) or _first_with(graph, "additionalProperties"):
+        yield _cannot_hold(*beyond)
+
+
+@part_of("needs-json-schema", moves_on=Backend.DEVELOPER_API)
+def typed_reference(graph: Graph) -> Iterator[NodeDefect]:
+    if not any(needs_json_schema(graph)) and (found := _first_with(graph, "$ref", "$defs")):
+        yield _cannot_hold(*found)
+
+
+def _first_with(graph: Graph, *keywords: str) -> tuple[Node, str] | None:
+    found = (
+        (node, key)
+        for node in graph.nodes
+        for key, value in node.schema.items()
+        if value is not None and standard(key) in keywords
+    )
+    return next(found, None)
+
+
+def _cannot_hold(node: Node, keyword: str | None) -> NodeDefect:
+    what = f"a `{keyword}`" if keyword else "a boolean schema"
+    message = f"has {what} that `parameters` cannot hold"
+    return NodeDefect(node, message, "use `parameters_json_schema`", (keyword,) if keyword else ())
 
 
 @rule(
@@ -43,6 +57,7 @@ def needs_json_schema(graph: Graph) -> Iterator[NodeDefect]:
     Grade.SINGLE,
     github("livekit/agents/issues/7170"),
     field=Field.TYPED,
+    moves_on=Backend.BOTH,
 )
 def object_without_properties(graph: Graph) -> Iterator[NodeDefect]:
     """A nested object lists no properties, and the model is reported to send it as `{}`."""
@@ -60,6 +75,7 @@ def object_without_properties(graph: Graph) -> Iterator[NodeDefect]:
     github("router-for-me/CLIProxyAPI/issues/5292"),
     github("cline/cline/issues/7339"),
     field=Field.TYPED,
+    moves_on=Backend.BOTH,
 )
 def array_without_items(graph: Graph) -> Iterator[NodeDefect]:
     """An array does not say what it holds, which gives a 400."""
@@ -76,6 +92,7 @@ def array_without_items(graph: Graph) -> Iterator[NodeDefect]:
     github("anomalyco/opencode/pull/46676"),
     github("Bobsilvio/ha-claude/pull/32"),
     field=Field.TYPED,
+    moves_on=Backend.BOTH,
 )
 def empty_enum_value(graph: Graph) -> Iterator[NodeDefect]:
     """An enum has `""` as a member, or `format: enum` has no members. Either gives a 400."""
@@ -96,6 +113,7 @@ def empty_enum_value(graph: Graph) -> Iterator[NodeDefect]:
     github("anomalyco/opencode/pull/11888"),
     github("aovestdipaperino/tokensave/issues/440"),
     field=Field.TYPED,
+    moves_on=Backend.BOTH,
 )
 def misplaced_keyword(graph: Graph) -> Iterator[NodeDefect]:
     """`items` stands on what is not an array, or `properties` on what is not an object."""
@@ -114,11 +132,13 @@ def misplaced_keyword(graph: Graph) -> Iterator[NodeDefect]:
     github("anomalyco/opencode/issues/13148"),
     github("unclecode/crawl4ai/issues/1311"),
     field=Field.TYPED,
+    moves_on=Backend.VERTEX,
 )
 def missing_type(graph: Graph) -> Iterator[NodeDefect]:
     """A nested schema has no `type`, which gives a 400 on Vertex."""
     for node in graph.nodes:
-        if node.trail and not (node.types or node.in_place or node.schema.get("ref")):
+        is_schema = node.trail and node.verdict is None
+        if is_schema and not (node.types or node.in_place or node.schema.get("ref")):
             yield NodeDefect(node, "has no `type`", "declare one")
 
 
@@ -129,6 +149,7 @@ def missing_type(graph: Graph) -> Iterator[NodeDefect]:
     github("google/adk-go/pull/1085"),
     github("akitaonrails/ai-memory/issues/735"),
     field=Field.TYPED,
+    moves_on=Backend.VERTEX,
 )
 def any_of_siblings(graph: Graph) -> Iterator[NodeDefect]:
     """`anyOf` stands beside other keywords, which gives a 400 on Vertex."""
@@ -143,7 +164,8 @@ def any_of_siblings(graph: Graph) -> Iterator[NodeDefect]:
     "warning",
     Grade.SINGLE,
     github("anomalyco/opencode/issues/12295"),
-    field=Field.TYPED_AS_WRITTEN,
+    field=Field.TYPED,
+    moves_on=Backend.VERTEX,
 )
 def ref_siblings(graph: Graph) -> Iterator[NodeDefect]:
     """`ref` stands beside something other than `description` or `default`."""

@@ -1,4 +1,4 @@
-"""The rules that ask whether there is a schema at all."""
+"""The rules about what is not a valid schema at all, such as a misspelt keyword."""
 
 import datetime
 import functools
@@ -9,12 +9,18 @@ from safetools._base.names import Likeness, closest, quoted
 from safetools._base.rule_table import Defect, Grade, Subject, part_of, rule
 from safetools._check.rules.tools import ToolToSend
 from safetools._schema.graph import Graph
-from safetools._schema.keywords import TYPES, VALUES
+from safetools._schema.keywords import BOUNDS, COUNTS, SUBSCHEMAS, TYPES, VALUES, standard
 from safetools._schema.node import Node, NodeDefect
 from safetools._schema.walk import kind_of
 from safetools._tools.keys import is_extension
 
-_EVERYDAY = frozenset({"type", "description", "required", "enum", "items", "default", "nullable"})
+_CONSTRAINTS = frozenset(
+    {
+        *("type", "required", "enum", "const", "items", "pattern", "uniqueItems", *BOUNDS, *COUNTS),
+        *("additionalProperties", "allOf", "anyOf", "oneOf"),
+    }
+)
+_EVERYDAY = _CONSTRAINTS | {"description", "default", "nullable"}
 _PYTHON_TYPES = {
     "dict": "object",
     "list": "array",
@@ -35,15 +41,18 @@ def malformed_schema(graph: Graph) -> Iterator[NodeDefect]:
     Examples are `properties` as a list, a schema given as a string, a misspelt key such as
     `paramters`, and an unknown `type`. If the fault keeps the lint from seeing the
     property names, it stops a request too.
-    A near miss of an everyday keyword, such as `requried`, is a warning.
+    A near miss of a constraint, such as `requried`, is an error, since nothing would enforce it.
+    For an MCP server's tool, and for `description` and the like, it is a warning.
     """
     for node in graph.nodes:
         for keyword, message, hint in _faults(node):
             yield NodeDefect(node, message, hint, (keyword,))
         for key in node.schema:
-            if key not in _EVERYDAY and (meant := misspelling_of(key, _EVERYDAY, node.schema)):
+            is_known = standard(key) in _EVERYDAY or key in SUBSCHEMAS or is_extension(key)
+            if not is_known and (meant := misspelling_of(key, _EVERYDAY, node.schema)):
                 message, hint = f"has {quoted(key)}, which is not a keyword", f"write `{meant}`"
-                yield NodeDefect(node, message, hint, (key,), is_warning=True)
+                is_warning = meant not in _CONSTRAINTS
+                yield NodeDefect(node, message, hint, (key,), None, is_warning, is_unenforced=True)
 
 
 @part_of("malformed-schema", subject=Subject.TOOL)
@@ -60,7 +69,7 @@ def malformed_description(tool: ToolToSend) -> Iterator[Defect]:
 
 def misspelling_of(key: object, known: frozenset[str], beside: Container[str]) -> str | None:
     """The known key that `key` nearly is, unless that is there too."""
-    meant = _nearest(key, known) if isinstance(key, str) and len(key) < 20 else None
+    meant = _nearest(key, known) if isinstance(key, str) and len(key) < 24 else None
     return None if meant is None or meant == key or meant in beside else meant
 
 
@@ -140,4 +149,9 @@ def unresolved_ref(graph: Graph) -> Iterator[NodeDefect]:
         where = "which is not in this schema" if is_local else "which is another document"
         message = f"refers to {quoted(holder[field])}, {where}, so its names cannot be checked"
         hint = "put the definition under `$defs`, and refer to it as `#/$defs/Name`"
+        if str(holder[field]).startswith("#/components/"):
+            hint = (
+                "FastMCP leaves a reference into an OpenAPI document dangling, unless it names one "
+                "of `components/schemas`; move the schema there, and refer to it from both places"
+            )
         yield NodeDefect(node, message, hint, (field,))

@@ -5,6 +5,7 @@ FastMCP fetches no reference, and is given an HTTP client that reaches nothing.
 
 import asyncio
 import contextlib
+import functools
 import json
 import logging
 import logging.handlers
@@ -15,13 +16,13 @@ from typing import Any, NoReturn
 
 from safetools._base.errors import SchemaError, ToolFileError
 from safetools._base.fields import Json
-from safetools._base.findings import Origin
+from safetools._base.findings import Origin, Step
 from safetools._base.rule_table import RULES, Defect
 from safetools._check.rules.sets import dropped_operation
 from safetools._files.documents import Unreadable
 from safetools._files.loading import file_error
 from safetools._tools import mcp_listing
-from safetools._tools.declaration import ApiDocument, ToolSet
+from safetools._tools.declaration import ApiDocument, ToolSet, unreadable
 from safetools._tools.shapes import read_tools
 from safetools._tools.size import Size
 
@@ -32,6 +33,7 @@ _METHODS = (
 )
 _LONGEST_CAUSE = 300
 
+Place = tuple[Step, ...]
 Operation = tuple[str, str]  # a path, and one of `_METHODS`
 
 
@@ -49,12 +51,23 @@ def read_api(document: ApiDocument) -> ToolSet:
         message = f"checking an OpenAPI document needs FastMCP ({error})"
         hint = "install safetools with its `openapi` extra"
         raise file_error(origin.file, Unreadable(message, hint)) from None
+    tools = ToolSet()
     with _complaints() as complaints:
         try:
-            listed = asyncio.run(_list_tools(content, made))
+            listed = _tools_of(content, made)
         except Exception as error:
-            raise _unreadable(error, origin) from None
-    tools = ToolSet()
+            faults = _invalid_values(error, content)
+            try:
+                listed = _tools_of(functools.reduce(_without, faults, content), made)
+            except Exception:
+                listed = []
+            if not listed:
+                raise _unreadable(error, faults, origin) from None
+            hint = "FastMCP refuses the whole document until this is mended"
+            tools.findings += (
+                unreadable(Defect(_described(*fault), hint, origin.below(*fault[0])))
+                for fault in faults.items()
+            )
     for tool in listed:
         operation = made[tool["name"]]
         read_tools(mcp_listing.declaration(tool), _place(origin, operation), tools)
@@ -65,7 +78,21 @@ def read_api(document: ApiDocument) -> ToolSet:
     if not tools.declarations:
         nothing = Unreadable("FastMCP makes no tool of this document", "it reads those in `paths`")
         raise ToolFileError([*file_error(origin.file, nothing).findings, *tools.findings])
-    return tools
+    return tools.served()
+
+
+def _tools_of(content: Json, made: dict[str, Operation]) -> list[Json]:
+    _show_progress("FastMCP is reading the document")
+    try:
+        return asyncio.run(_list_tools(content, made))
+    finally:
+        _show_progress("")
+
+
+def _show_progress(text: str) -> None:
+    """Rewrite one line of a terminal, since a large document takes a minute."""
+    if sys.stderr.isatty():
+        print(f"\r{text:60}\r", end="", file=sys.stderr, flush=True)
 
 
 async def _list_tools(content: Json, made: dict[str, Operation]) -> list[Json]:
@@ -74,6 +101,7 @@ async def _list_tools(content: Json, made: dict[str, Operation]) -> list[Json]:
 
     def note(route: Any, tool: Any) -> None:
         made[tool.name] = route.path, route.method.lower()
+        _show_progress(f"FastMCP has made {len(made):,} tools")
 
     def refuse(request: Any) -> NoReturn:
         raise RuntimeError("the lint sends no request")
@@ -141,12 +169,46 @@ def _place(origin: Origin, operation: Operation) -> Origin:
     return Origin(origin.file, lambda steps: origin.locate(("paths", *operation)))
 
 
-def _unreadable(error: Exception, origin: Origin) -> ToolFileError:
+def _invalid_values(error: Exception, content: Json) -> dict[Place, str]:
+    """The deepest places in the document that pydantic has refused, each with its reason.
+
+    Its errors also name each alternative that it has tried, such as `Reference`.
+    """
+    found: dict[Place, str] = {}
+    for each in error.__cause__.errors() if hasattr(error.__cause__, "errors") else ():  # type: ignore[union-attr]
+        place: Place = ()
+        value: Any = content
+        for step in each["loc"]:
+            is_item = type(value) is list and type(step) is int
+            if is_item or (type(value) is dict and step in value):
+                place, value = (*place, step), value[step]
+        if each["type"] != "missing":
+            found.setdefault(place, each["msg"])
+        elif each["loc"][-1] != "$ref":
+            found.setdefault(place, f"it has no `{each['loc'][-1]}`")
+    outer = {place[:length] for place in found for length in range(len(place))}
+    return {place: cause for place, cause in found.items() if place not in outer}
+
+
+def _without(value: Any, place: Place) -> Any:
+    """A copy of `value` without what is at `place`. An item is only emptied."""
+    step, *rest = place
+    copy = value.copy()
+    if rest or type(value) is list:
+        copy[step] = _without(value[step], tuple(rest)) if rest else {}
+    else:
+        del copy[step]
+    return copy
+
+
+def _described(place: Place, cause: str) -> str:
+    return f"{'.'.join(map(str, place)) or 'the document'}: {cause}"
+
+
+def _unreadable(error: Exception, faults: dict[Place, str], origin: Origin) -> ToolFileError:
     cause, place = str(error)[:_LONGEST_CAUSE], None
-    if hasattr(error.__cause__, "errors"):  # pydantic's
-        first = error.__cause__.errors()[0]  # type: ignore[union-attr]
-        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-        place = origin.locate(first["loc"])
+    if first := next(iter(faults.items()), None):
+        cause, place = _described(*first), origin.locate(first[0])
     hint = "it takes valid OpenAPI 3.0 or 3.1, in one file"
     fault = Unreadable(f"FastMCP cannot read this document: {cause}", hint, place)
     return file_error(origin.file, fault)

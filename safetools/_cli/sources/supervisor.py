@@ -55,10 +55,13 @@ def supervise(command: list[str]) -> str:
         os.killpg(server.pid, signal.SIGKILL) if os.name == "posix" else server.kill()
     server.wait()
     listener.join(0.2)
-    causes = [f"it wrote over {_MOST_LINES:,} lines or {_MOST_BYTES // 10**6} MB"] * is_flood()
-    causes += [f"it ended with status {status}"] * bool(status)
     words = " ".join(bytes(last_words).decode(errors="replace").split())
-    return "; ".join(causes + [f"its last words: {words}"] * bool(words))
+    causes = {
+        f"it wrote over {_MOST_LINES:,} lines or {_MOST_BYTES // 10**6} MB": is_flood(),
+        f"it ended with status {status}": status,
+        f"its last words: {words}": words,
+    }
+    return "; ".join(cause for cause, holds in causes.items() if holds)
 
 
 def _pump(

@@ -1,1 +1,1 @@
-"""The hooks on the SDK's three exits. The only package that knows its private names."""
+"""The hooks on the SDK. This is the only package that knows the SDK's private names."""

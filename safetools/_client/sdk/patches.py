@@ -1,9 +1,10 @@
-"""Puts a guard on the SDK's own classes, and so on every client of the process.
+"""Applies the hooks for `install`, as patches on the SDK's own classes.
 
 Each hook is looked up anew for every request, which is how clients that exist already are reached.
 """
 
 import contextlib
+import functools
 import inspect
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -11,24 +12,18 @@ from types import SimpleNamespace
 from typing import Any
 
 import wrapt
-from google.genai._replay_api_client import ReplayApiClient
 
 from safetools._base.locks import IMPORT_LOCK
-from safetools._client.sdk import rest
-from safetools._client.sdk.classes import AsyncClient, BaseApiClient, Client
-from safetools._client.sdk.http_client import GuardedAsyncHttpClient, GuardedHttpClient, bare
-from safetools._client.sdk.websocket import guarded_connect_options
-from safetools._client.sdk.wiring import GENERATED_RESOURCES
-from safetools._guard.state.guard import Guard
+from safetools._client.sdk.hooks import Exit, Hook, Use, hooks
+from safetools._client.sdk.proxy import Require, enter, guard_of
+from safetools._guard.guard import Guard
 
-_HTTP_CLIENTS = {"client": GuardedHttpClient, "async_client": GuardedAsyncHttpClient}
-
-_stand_in: ContextVar[Guard] = ContextVar("safetools.stand_in")
+_stand_in: ContextVar[Guard | None] = ContextVar("safetools.stand_in")
 
 
 @contextlib.contextmanager
-def standing_in(guard: Guard) -> Iterator[None]:
-    """Make the patches use `guard` in this block. Other threads keep the installed guard."""
+def standing_in(guard: Guard | None) -> Iterator[None]:
+    """Make the patches use `guard`, or none, in this block. Other threads are not affected."""
     token = _stand_in.set(guard)
     try:
         yield
@@ -39,46 +34,17 @@ def standing_in(guard: Guard) -> Iterator[None]:
 class Patches:
     """The patches on the SDK. `guard` may be changed while they are in place.
 
-    Importing the SDK's generated resources takes about a second, which most services need not
-    spend. So their exit is patched when one is first used, and then tried by `probe_http_exit`.
+    Importing interactions takes about a second, which most services need not spend. So their
+    exit is patched at its entrance, unless it is imported already.
     """
 
-    def __init__(self, guard: Guard, probe_http_exit: Callable[[], None]) -> None:
+    def __init__(self, guard: Guard, require: Require) -> None:
         self.guard = guard
-        self._probe_http_exit = probe_http_exit
+        self._require = require
         self._is_active = True
-        self._is_http_exit_patched = self._is_http_exit_probed = False
+        self._waiting = hooks("patch", Use.METHOD, Use.ATTRIBUTE, Use.ENTRANCE, Use.TOOLS)
         self._applied: list[tuple[type, str, Any]] = []
-
-    def apply(self) -> None:
-        self._wrap_method(BaseApiClient, "_build_request", rest.build_request, needs_guard=False)
-        for owner in (BaseApiClient, ReplayApiClient):
-            self._wrap_method(owner, "_request", rest.send)
-            self._wrap_method(owner, "_async_request", rest.send_async)
-        self._wrap_attribute(BaseApiClient, "_websocket_ssl_ctx", guarded_connect_options)
-        for client in (Client, AsyncClient):
-            for name in GENERATED_RESOURCES:
-                patch = wrapt.wrap_object(client, name, _BeforeUse, (self._before_generated,))
-                self._applied.append((client, name, patch))
-
-    def cover_http_exit(self) -> None:
-        """Patch and probe the exit of interactions, agents and triggers, unless that is done."""
-        from google.genai._gaos.sdkconfiguration import SDKConfiguration
-
-        with IMPORT_LOCK:
-            if self._is_active and not self._is_http_exit_patched:
-                for name, proxy in _HTTP_CLIENTS.items():
-                    self._wrap_attribute(SDKConfiguration, name, _http_client(proxy))
-                self._is_http_exit_patched = True
-            if self._is_active and not self._is_http_exit_probed:
-                self._probe_http_exit()
-                self._is_http_exit_probed = True
-
-    def _before_generated(self) -> None:
-        if self._is_active and not self._is_http_exit_probed and not _stand_in.get(None):
-            with self.guard.shielded():
-                self.cover_http_exit()
-            self._is_http_exit_probed = True  # an observer says once that it failed
+        self._apply(lambda hook: hook.is_imported)
 
     def remove(self) -> None:
         """Undo the patches. One that a tracer has wrapped has to stay, and is switched off."""
@@ -90,47 +56,73 @@ class Patches:
 
     def are_in_place(self) -> bool:
         """Whether the patches still apply. A mock that ends can put the SDK's own code back."""
-        return self._is_active and not any(_is_undone(*patch) for patch in self._applied)
+        # Those on public methods guard nothing, and any tracer that is removed may take them along.
+        public = {hook.name for hook in hooks("patch", Use.TOOLS)}
+        guarding = (patch for patch in self._applied if patch[1] not in public)
+        return self._is_active and not any(_is_undone(*patch) for patch in guarding)
 
-    def _wrap_method(
-        self, owner: type, name: str, shell: Callable[..., Any], *, needs_guard: bool = True
-    ) -> None:
-        def wrapper(wrapped: Any, instance: object, args: Any, kwargs: Any) -> Any:
-            if not self._is_active:
-                return wrapped(*args, **kwargs)
-            guard = [_stand_in.get(self.guard)] if needs_guard else []
-            return shell(*guard, wrapped, *args, **kwargs)
+    def _apply(self, is_due: Callable[[Hook], bool]) -> None:
+        with IMPORT_LOCK:
+            for hook in list(filter(is_due, self._waiting)) if self._is_active else ():
+                self._waiting.remove(hook)
+                for owner in _owners(hook):
+                    self._applied.append((owner, hook.name, self._patch(owner, hook)))
 
-        self._applied.append((owner, name, wrapt.wrap_function_wrapper(owner, name, wrapper)))
+    def _patch(self, owner: type, hook: Hook) -> Any:
+        wrap: Any = hook.wrap
 
-    def _wrap_attribute(self, owner: type, name: str, wrap: Callable[[Any, Guard], Any]) -> None:
+        def call(method: Any, instance: object, args: Any, kwargs: Any) -> Any:
+            has_its_own = hook.use is Use.TOOLS and guard_of(instance)
+            guard = None if has_its_own else self._present_guard()
+            return wrap(guard, method, *args, **kwargs) if guard else method(*args, **kwargs)
+
         def read(value: Any) -> Any:
-            return wrap(value, _stand_in.get(self.guard)) if self._is_active else value
+            guard = self._present_guard()
+            return wrap(value, guard) if guard else value
 
+        if hook.use in (Use.METHOD, Use.TOOLS):
+            return wrapt.wrap_function_wrapper(owner, hook.name, call)
+        if hook.use is Use.ENTRANCE:
+            on_read = functools.partial(enter, hook, self._open)
+            return wrapt.wrap_object(owner, hook.name, _Entrance, (on_read,))
         factory: Any = read
-        patch = wrapt.wrap_object_attribute(SimpleNamespace(owner=owner), f"owner.{name}", factory)
-        self._applied.append((owner, name, patch))
+        holder = SimpleNamespace(owner=owner)
+        return wrapt.wrap_object_attribute(holder, f"owner.{hook.name}", factory)
+
+    def _present_guard(self) -> Guard | None:
+        return _stand_in.get(self.guard) if self._is_active else None
+
+    def _open(self, exit: Exit) -> None:
+        """Patch and probe an exit that is about to be used, unless the probe is using it."""
+        if self._present_guard() is self.guard:
+            with self.guard.logging_errors_if_observing():
+                self._apply(lambda hook: hook.exit is exit)
+                self._require(exit)
 
 
-class _BeforeUse(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
-    """A property that calls `prepare` before it is read."""
+class _Entrance(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
+    """A property or method that an instance reads through `on_read`."""
 
-    def __init__(self, wrapped: Any, prepare: Callable[[], None]) -> None:
+    def __init__(self, wrapped: Any, on_read: Callable[[Callable[[], Any]], Any]) -> None:
         super().__init__(wrapped)
-        self._self_prepare = prepare
+        self._self_on_read = on_read
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        if instance is not None:
-            self._self_prepare()
-        return self.__wrapped__.__get__(instance, owner)
+        read = functools.partial(self.__wrapped__.__get__, instance, owner)
+        return read() if instance is None else self._self_on_read(read)
 
 
-def _http_client(proxy: type) -> Callable[[Any, Guard], Any]:
-    def wrap(client: Any, guard: Guard) -> Any:
-        is_guarded = bare(client) is not client
-        return client if client is None or is_guarded else proxy(client, guard)
-
-    return wrap
+def _owners(hook: Hook) -> list[type]:
+    """The classes to patch. The SDK's client for replays sends with methods of its own."""
+    if not isinstance(owner := hook.owner, type):
+        return []
+    if hook.use is Use.ATTRIBUTE:
+        return [owner]
+    subclasses: Iterator[type] = filter(_is_in_the_sdk, type.__subclasses__(owner))
+    members = {each: vars(each).get(hook.name) for each in (owner, *subclasses)}
+    if hook.use in (Use.ENTRANCE, Use.TOOLS):  # a mock that is no descriptor leads nowhere
+        return [each for each, member in members.items() if hasattr(type(member), "__get__")]
+    return [each for each, member in members.items() if member is not None]
 
 
 def _is_undone(owner: type, name: str, patch: Any) -> bool:
@@ -138,8 +130,15 @@ def _is_undone(owner: type, name: str, patch: Any) -> bool:
     if wrapt.find_wrapper(member, patch) is not None:
         return False
     # A wrapper that does not say what it wraps may well hold the patch.
-    return member is None or is_the_sdks_own(inspect.unwrap(member))
+    return member is None or sdks_own(member) is not None
 
 
-def is_the_sdks_own(function: object) -> bool:
-    return inspect.isfunction(function) and str(function.__module__).startswith("google.genai.")
+def sdks_own(function: Any) -> Any:
+    """The SDK's function beneath any wrappers, or `None` if a mock hides it."""
+    function = inspect.unwrap(function)
+    is_own = inspect.isfunction(function) and _is_in_the_sdk(function)
+    return function if is_own and not hasattr(function, "mock_calls") else None
+
+
+def _is_in_the_sdk(definition: object) -> bool:
+    return str(definition.__module__).startswith("google.genai.")

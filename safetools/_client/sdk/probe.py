@@ -1,210 +1,270 @@
-"""The start-up probe: tries, with no network, that the SDK still sends through the guard.
+"""The probe: an experiment, with no network, on whether the SDK still sends through the guard.
 
-Each trial sends a tool with a refused name to a transport that reaches nothing. If the guard sees
-the request, it raises before the transport does. Tracers and mocks must not notice, so a trial
-calls the functions beneath their wrappers, and is left out where a mock hides the function.
+On a round trip in memory, `in` must go out as `in_` and come back as `in`. If it does not, the
+same trip with a plain client tells whether the guard or the probe is at fault. Tracers and mocks
+must not notice, so a trip calls the SDK's functions beneath their wrappers, and is put off while a
+mock hides one.
 """
 
+import asyncio
 import contextlib
-import functools
-import inspect
+import importlib
+import json
+import re
 import ssl
 import sys
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from typing import Any, NoReturn
+import types
+from collections.abc import AsyncIterator, Coroutine, Iterator
+from typing import Any, NamedTuple
 
 from google.genai import version
-from google.genai.client import DebugConfig
 
-from safetools._base.errors import SchemaNameError, UnsupportedSDKError
+from safetools._base.errors import UnsupportedSDKError
+from safetools._base.log import first_time, log
 from safetools._base.policy import Policy
-from safetools._client.sdk.api_client import GuardedApiClient
-from safetools._client.sdk.classes import Client, is_any_mocked
-from safetools._client.sdk.patches import Patches, is_the_sdks_own, standing_in
-from safetools._client.sdk.wiring import WiredClient
-from safetools._guard.state.guard import Guard
+from safetools._client.sdk.hooks import HOOKS, BaseApiClient, Client, Exit, Use
+from safetools._client.sdk.patches import sdks_own, standing_in
+from safetools._client.sdk.proxy import ProxiedClient, own_api_client
+from safetools._guard.guard import Guard
 
-_KNOWN_TO_WORK = "google-genai 2.18 and 3.12"
-_REQUEST_METHODS = ("request", "request_streamed", "async_request", "async_request_streamed")
-_DECLARATION = {"name": "probe", "parameters": {"type": "object", "properties": {"in": {}}}}
-_GENERATE = {
-    "model": "probe",
-    "contents": "probe",
-    "config": {"tools": [{"function_declarations": [_DECLARATION]}]},
+_KNOWN_TO_WORK = "google-genai 1.65 to 3.12 is known to work, and interactions need 2.9 or later"
+_REQUIRED = Use.METHOD, Use.ATTRIBUTE, Use.CALLER, Use.NEEDED
+_KEY = re.compile(r"""["'](in_?)\\?["']""")
+_TOOL = {
+    "name": "probe",
+    "parameters": {"type": "object", "properties": {"in": {"type": "string"}}},
 }
-_INTERACT = {"model": "probe", "input": "probe", "tools": [{"type": "function", **_DECLARATION}]}
+_CONFIG = {"tools": [{"function_declarations": [_TOOL]}]}
+_GENERATE = {"contents": "probe", "config": _CONFIG}
+_INTERACT = {"input": "probe", "tools": [{"type": "function", **_TOOL}]}
 
 
-class _Nowhere:
-    """A transport for either HTTP library, sync or async."""
+class _Trip(NamedTuple):
+    """One call of a client's resource, such as `aio.models`."""
 
-    def handle_request(self, request: Any) -> NoReturn:
-        raise RuntimeError("a request went past the guard")
-
-    async def handle_async_request(self, request: Any) -> NoReturn:
-        self.handle_request(request)
-
-    def close(self) -> None:
-        pass
-
-    async def aclose(self) -> None:
-        pass
+    exit: Exit
+    resource: str
+    method: str
+    arguments: dict[str, Any]
 
 
-class _SeenByGuard(Exception):
-    """Raised to end a probe once it has reached the guard."""
+_TRIPS = [
+    *(
+        _Trip(exit, api + resource, method, arguments)
+        for api in ("", "aio.")
+        for exit, resource, method, arguments in (
+            (Exit.REST, "models", "_generate_content", _GENERATE),
+            (Exit.REST, "models", "_generate_content_stream", _GENERATE),
+            (Exit.HTTP, "interactions", "create", _INTERACT),
+            (Exit.HTTP, "interactions", "create", {**_INTERACT, "stream": True}),
+        )
+    ),
+    _Trip(Exit.WEBSOCKET, "aio.live", "connect", {"config": _CONFIG}),
+]
+_faults: dict[tuple[Exit, str], str | None] = {}  # of the exits that have been probed
 
 
-class _SocketOptions(dict[str, Any]):
-    """Websocket options that raise as soon as the guard reads them."""
-
-    def get(self, key: str, default: Any = None) -> NoReturn:
-        raise _SeenByGuard
+class _Mocked(Exception):
+    """A mock stands where the probe would have to go."""
 
 
-def check_sdk() -> None:
-    """Probe for `GuardedClient`, once a process."""
-    _check_rest_and_websocket()
-    if _has_generated_resources():
-        check_http_exit()
+def require(exit: Exit, way: str = "proxy") -> None:
+    """Raise `UnsupportedSDKError` unless the guard sees what goes through `exit`."""
+    # A patch hooks the names that the proxy does, except for this exit.
+    way = way if exit is Exit.HTTP else "proxy"
+    if (exit, way) not in _faults:
+        with contextlib.suppress(_Mocked):
+            _faults[exit, way] = _missing_name(exit, way) or _fault(exit, way)
+    if fault := _faults.get((exit, way)):
+        raise UnsupportedSDKError(
+            f"the guard cannot see what google-genai {version.__version__} sends and receives "
+            f"for {exit.value} ({fault}); {_KNOWN_TO_WORK}"
+        )
 
 
-@functools.cache
-def _check_rest_and_websocket() -> None:
-    _probe(_wired_client, _try_rest_and_websocket)
+def _missing_name(exit: Exit, way: str) -> str | None:
+    for hook in HOOKS:
+        if hook.exit is exit and way in hook.way and hook.use in _REQUIRED:
+            owner = hook.owner
+            if owner is None or not (hook.use is Use.ATTRIBUTE or hasattr(owner, hook.name)):
+                return f"it has no {hook.place}"
+    return None
 
 
-@functools.cache
-def check_http_exit() -> None:
-    _probe(_wired_client, _try_http_exit)
+def _fault(exit: Exit, way: str) -> str | None:
+    trips = [trip for trip in _TRIPS if trip.exit is exit]
+    guarded = _keys_seen(trips, Guard(Policy(auto_rename=True), mode="trial"), way)
+    for trip, seen in zip(trips, guarded, strict=True):
+        if seen == "sent in_, and gave in":
+            continue
+        name = f"{trip.resource}.{trip.method}"
+        (control,) = _keys_seen([trip], None, "patch")
+        if control == "sent in, and gave in" or (seen.startswith("sent") and seen != control):
+            return f"for a property named in, {name} {seen}"
+        if first_time("probe_failed"):
+            log("warning", "safetools.probe_failed", trip=name, cause=control)
+    return None
 
 
-def patched(guard: Guard) -> Patches:
-    """Patch the SDK for `install`, and probe it. If this raises, the SDK is as it was."""
-    patches = Patches(guard, lambda: _probe_patches(_try_http_exit))
-    with contextlib.ExitStack() as undo:
-        undo.callback(patches.remove)
-        with _failing_closed():
-            patches.apply()
-            _probe_patches(_try_rest_and_websocket)
-            if _has_generated_resources():  # a client may be using them already
-                patches.cover_http_exit()
-        undo.pop_all()
-    return patches
+def _keys_seen(trips: list[_Trip], guard: Guard | None, way: str) -> list[str]:
+    """For each trip, the keys that the server and the caller got, or what was raised."""
+    parts = vars(sys.modules[Client.__module__])
+    if any(hasattr(part, "mock_calls") for name, part in parts.items() if name != "Client"):
+        raise _Mocked
+    seen, client, server = [], None, _EchoServer()
+    with standing_in(guard if way == "patch" else None):
+        for trip in trips:
+            try:
+                client = client or _client(server, guard if way == "proxy" else None)
+                answers = _make(trip, client)
+                keys = _KEY.findall(str([each.model_dump() for each in answers]))
+                seen.append(f"sent {server.key}, and gave {' '.join(sorted({*keys})) or 'no key'}")
+            except _Mocked:
+                raise
+            except Exception as error:
+                seen.append(f"raised {type(error).__name__}: {error}")
+    return seen
 
 
-def _has_generated_resources() -> bool:
-    return "google.genai._gaos.google_genai" in sys.modules
-
-
-def _probe_patches(trial: Callable[[Client], None]) -> None:
-    with standing_in(Guard(Policy(), mode="probe")):
-        _probe(lambda: Client(**_connection()), trial)
-
-
-def _probe(make_client: Callable[[], Client], trial: Callable[[Client], None]) -> None:
-    if not is_any_mocked():
-        with _failing_closed(), make_client() as client:
-            trial(client)
-            _run(client.aio.aclose())
-
-
-def _wired_client() -> Client:
-    client = WiredClient(Guard(Policy(), mode="probe"), None, _connection())
-    api_client: object = client._api_client
-    if type(api_client) is not GuardedApiClient:
-        raise RuntimeError("Client.__init__ no longer calls _get_api_client")
-    for resource in (client.models, client.aio.models, client.aio.live):
-        if getattr(resource, "_api_client", api_client) is not api_client:
-            raise RuntimeError(f"{type(resource).__name__} has an API client of its own")
+def _client(server: "_EchoServer", guard: Guard | None) -> Client:
+    no_trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # spares loading the certificates
+    options = {
+        "base_url": "https://127.0.0.1:0",  # never connected to, and nothing can listen there
+        "client_args": {"verify": no_trust},
+        "async_client_args": {"ssl": no_trust, "create_connection": lambda: _Socket(server)},
+        "retry_options": {"attempts": 1},
+        **server.http_clients(),
+    }
+    settings = sys.modules[Client.__module__].DebugConfig(client_mode=None)
+    arguments = {"vertexai": False, "api_key": "probe", "debug_config": settings}
+    client = ProxiedClient(guard, None, {**arguments, "http_options": options})
+    senders = (name for name in vars(BaseApiClient) if "request" in name)
+    untraced = {name: _untraced(BaseApiClient, name) for name in senders}
+    own_api_client(client).__class__ = type("Untraced", (BaseApiClient,), untraced)
     return client
 
 
-def _try_rest_and_websocket(client: Any) -> None:
-    api_client = getattr(client._api_client, "__wrapped__", client._api_client)
-    vars(api_client)["_websocket_ssl_ctx"] = _SocketOptions()
-    _try(client.aio.live, "connect", {"model": "probe"})
-
-    owner = type(api_client)
-    untraced = {name: inspect.unwrap(getattr(owner, name)) for name in _REQUEST_METHODS}
-    if all(map(_may_run, untraced, untraced.values())):
-        api_client.__class__ = type(owner.__name__, (owner,), untraced)
-        for models in (client.models, client.aio.models):
-            _try(models, "_generate_content", _GENERATE)
-            _try(models, "_generate_content_stream", _GENERATE)
+def _untraced(owner: type, name: str) -> Any:
+    """The lowest definition of a method, since one that overrides it would call its wrappers."""
+    *_, member = (vars(each)[name] for each in owner.__mro__ if name in vars(each))
+    if isinstance(member, staticmethod | classmethod | property):
+        return member
+    if function := sdks_own(member):
+        return function
+    raise _Mocked
 
 
-def _try_http_exit(client: Any) -> None:
-    _try(client.interactions, "create", _INTERACT)
-    _try(client.aio.interactions, "create", _INTERACT)
+def _make(trip: _Trip, client: Client) -> list[Any]:
+    """The answers of one trip."""
+    resource: Any = client
+    for name in trip.resource.split("."):
+        resource = getattr(resource, name)
+    function = _untraced(type(resource), trip.method)
+    if trip.exit is Exit.WEBSOCKET:
+        function = _first_message(function)
+    result = function(resource, model="probe", **trip.arguments)
+    if isinstance(result, Coroutine):
+        result = _run(result)
+    if isinstance(result, AsyncIterator):
+        return list(_run(_collect(result)))
+    return list(result) if isinstance(result, Iterator) else [result]
 
 
-def _try(resource: object, name: str, arguments: dict[str, Any]) -> None:
-    # A method may call the one that it overrides, so begin beneath the lowest wrapper.
-    methods = [vars(each)[name] for each in type(resource).__mro__ if name in vars(each)]
-    wrapped = [
-        each for each in methods if hasattr(each, "__wrapped__") or not is_the_sdks_own(each)
-    ]
-    function = inspect.unwrap(wrapped[-1] if wrapped else methods[0])
-    if not _may_run(name, function):
-        return
-    with contextlib.suppress(SchemaNameError, _SeenByGuard):
-        result = function(resource, **arguments)
-        if inspect.iscoroutine(result):
-            result = _run(result)
-        if isinstance(result, AsyncIterator):
-            _run(_first(result))
-        elif isinstance(result, Iterator):
-            next(result, None)
+def _first_message(connect: Any) -> Any:
+    """A function that runs a copy of `AsyncLive.connect` on a `_Socket`, and reads once."""
+    names = {**connect.__globals__, "ws_connect": _Socket.connect}
+    copy = types.FunctionType(connect.__code__, names, closure=connect.__closure__)
+    copy.__kwdefaults__ = connect.__kwdefaults__
+
+    async def first_message(*args: Any, **kwargs: Any) -> Any:
+        async with contextlib.asynccontextmanager(copy)(*args, **kwargs) as session:
+            return await _untraced(type(session), "_receive")(session)
+
+    return first_message
 
 
-def _may_run(name: str, function: object) -> bool:
-    """Whether the probe may call this method. It never calls a mock.
-
-    A public method that is not the SDK's own is taken for a mock too.
-    """
-    is_mock = hasattr(function, "mock_calls") or not inspect.isfunction(function)
-    return not is_mock and (name.startswith("_") or is_the_sdks_own(function))
-
-
-def _connection() -> dict[str, Any]:
-    no_trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # spares loading the certificates
-    transport = {"transport": _Nowhere(), "verify": no_trust}
-    return {
-        "vertexai": False,
-        "api_key": "probe",
-        "debug_config": DebugConfig(client_mode=None),
-        "http_options": {
-            "base_url": "https:///",  # with no host, not even a websocket could be opened
-            "client_args": transport,
-            "async_client_args": {**transport, "ssl": no_trust},
-            "retry_options": {"attempts": 1},
-        },
-    }
-
-
-@contextlib.contextmanager
-def _failing_closed() -> Iterator[None]:
-    try:
-        yield
-    except UnsupportedSDKError:
-        raise
-    except Exception as error:
-        raise UnsupportedSDKError(
-            f"the guard cannot see what google-genai {version.__version__} sends ({error}); "
-            f"{_KNOWN_TO_WORK} are known to work"
-        ) from error
-
-
-async def _first(items: AsyncIterator[Any]) -> None:
-    await anext(items, None)
+async def _collect(items: AsyncIterator[Any]) -> list[Any]:
+    return [item async for item in items]
 
 
 def _run(coroutine: Coroutine[Any, Any, Any]) -> Any:
     """Run a coroutine that has nothing to wait for, whether or not an event loop is running."""
-    with contextlib.closing(coroutine):
-        try:
-            coroutine.send(None)
-        except StopIteration as stop:
-            return stop.value
-    raise RuntimeError("a request was under way before the guard saw it")
+    running = asyncio._get_running_loop()
+    asyncio._set_running_loop(_Loop())  # type: ignore[abstract]
+    try:
+        coroutine.send(None)
+    except StopIteration as stop:
+        return stop.value
+    finally:
+        coroutine.close()
+        asyncio._set_running_loop(running)
+    raise RuntimeError("the SDK waited for something")
+
+
+class _Loop(asyncio.AbstractEventLoop):
+    """An event loop that can open nothing, and does at once what is meant for a thread."""
+
+    async def run_in_executor(self, executor: Any, work: Any, *args: Any) -> Any:  # type: ignore[override]
+        return work(*args)
+
+
+class _EchoServer:
+    """A server in memory, whose model calls the tool with the key that it was sent."""
+
+    key = "nothing"
+
+    def call(self, request: str) -> dict[str, Any]:
+        self.key = _KEY.findall(request)[0]
+        return {"name": "probe", "args": {self.key: "probe"}}
+
+    def http_clients(self) -> dict[str, Any]:
+        """Clients with a `send` of their own, which httpx would log and tracers would record."""
+        httpx = importlib.import_module(
+            "httpx" if version.__version__.startswith(("1.", "2.")) else "httpx2"
+        )
+
+        def send(request: Any, **options: Any) -> Any:
+            url, body = str(request.url), request.content.decode()
+            answers = self._answers(url, body)
+            if "alt=sse" not in url and not json.loads(body).get("stream"):
+                return httpx.Response(200, json=answers[0], request=request)
+            text = "".join(f"data: {json.dumps(each)}\n\n" for each in answers)
+            headers = {"content-type": "text/event-stream"}
+            return httpx.Response(200, headers=headers, text=text, request=request)
+
+        async def send_async(request: Any, **options: Any) -> Any:
+            return send(request, **options)
+
+        offline = {"transport": httpx.MockTransport(send), "trust_env": False}
+        client, async_client = httpx.Client(**offline), httpx.AsyncClient(**offline)
+        client.send, async_client.send = send, send_async
+        return {"httpx_client": client, "httpx_async_client": async_client}
+
+    def _answers(self, url: str, request: str) -> list[dict[str, Any]]:
+        call = self.call(request)
+        if "interactions" not in url:
+            content = {"parts": [{"functionCall": call}]}
+            return [{"candidates": [{"content": content, "finishReason": "STOP"}]}]
+        step = {"type": "function_call", "id": "1", "name": "probe", "arguments": call["args"]}
+        if json.loads(request).get("stream"):
+            return [{"event_type": "step.start", "index": 0, "step": step}]
+        return [{"id": "probe", "status": "requires_action", "steps": [step]}]
+
+
+class _Socket:
+    """A websocket to a `_EchoServer`."""
+
+    request = None
+
+    def __init__(self, server: _EchoServer) -> None:
+        self._server = server
+
+    @staticmethod
+    def connect(uri: str, *, create_connection: Any, **options: Any) -> Any:
+        return contextlib.nullcontext(create_connection())
+
+    async def send(self, frame: str) -> None:
+        self._frames = [{"toolCall": {"functionCalls": [self._server.call(frame)]}}, {}]
+
+    async def recv(self, **options: Any) -> bytes:
+        return json.dumps(self._frames.pop()).encode()

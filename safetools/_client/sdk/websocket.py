@@ -1,4 +1,4 @@
-"""The websocket exit: puts the guard on the connections of Live and of live interactions.
+"""The hook on the websockets of Live and of live interactions.
 
 The SDK hands a dict of keywords to `websockets.connect`, and one of them makes the connection.
 """
@@ -7,8 +7,8 @@ from typing import Any
 
 from websockets.asyncio.client import ClientConnection
 
+from safetools._guard.guard import Guard
 from safetools._guard.live import Conversation, ObservedConversation
-from safetools._guard.state.guard import Guard
 
 
 class _GuardedFactory:
@@ -25,7 +25,7 @@ class _GuardedFactory:
         return connection
 
 
-def guarded_connect_options(options: dict[str, Any], guard: Guard) -> dict[str, Any]:
+def guarded_options(options: dict[str, Any], guard: Guard) -> dict[str, Any]:
     """`options` with `guard` on the connection, in place of any other guard."""
     create = options.get("create_connection") or ClientConnection
     if isinstance(create, _GuardedFactory):
@@ -38,6 +38,8 @@ def _guard(connection: Any, conversation: Conversation) -> None:
     send, recv = connection.send, connection.recv
 
     async def guarded_send(message: str, *args: Any, **kwargs: Any) -> None:
+        # An ephemeral token may have tools locked in it, and has a path of its own.
+        conversation.has_token = "Constrained" in getattr(connection.request, "path", "")
         await send(conversation.outgoing(message), *args, **kwargs)
 
     async def guarded_recv(*args: Any, **kwargs: Any) -> str | bytes:

@@ -9,18 +9,18 @@ from typing import Any
 from safetools._base.errors import TranslationError
 from safetools._base.fields import Json, each, edit, get, keys_in, replace, without
 from safetools._base.names import quoted
-from safetools._guard.generate.candidates import Candidates
+from safetools._guard.exchange import Exchange
+from safetools._guard.generate.parts import Candidates
 from safetools._guard.generate.reading import expectation, note_answer
 from safetools._guard.generate.request import request_to_wire
-from safetools._guard.state.guard import Guard
-from safetools._guard.state.history import FunctionCall
-from safetools._guard.state.known import NO_TOOLS, UNSEEN, KnownTools
-from safetools._guard.state.scope import Scope
+from safetools._guard.guard import Guard
+from safetools._guard.history import FunctionCall
+from safetools._guard.known import NO_TOOLS, UNSEEN, KnownTools
+from safetools._guard.rejection import notes_on_request
+from safetools._guard.scope import Scope
 from safetools._guard.turns.attempts import Attempts
-from safetools._guard.turns.transcript import Expectation, Sent
-from safetools._guard.wire.exchange import Exchange
-from safetools._guard.wire.rejection import notes_on_request
-from safetools._guard.wire.untranslated import check_untranslated
+from safetools._guard.turns.transcript import Expectation, SentRequest
+from safetools._guard.untranslated import check_untranslated
 
 _ENTRIES = ("batch", "inputConfig", "requests", "requests")
 _OUTPUTS = (("metadata", "output", "inlinedResponses"), ("response", "inlinedResponses"))
@@ -39,14 +39,14 @@ class BatchExchange(Exchange):
         self._model = model
         self.guard = guard
         self._requests: list[tuple[Json, Scope]] = []
-        self._marks: list[tuple[int | None, Expectation]] = []
+        self._expectations: list[tuple[int | None, Expectation]] = []
         check_untranslated(guard, edit(body, (*_ENTRIES, "request"), lambda request: {}))
         super().__init__(guard, edit(body, _ENTRIES, self._entry))
 
     def _entry(self, entry: Json) -> Any:
         def translate(request: Json) -> Json:
-            self._requests.append(request_to_wire(self.guard, request))
-            self._marks.append((_metadata(entry), expectation(request)))
+            self._requests.append(request_to_wire(self.guard, request, self._model))
+            self._expectations.append((_metadata(entry), expectation(request)))
             return self._requests[-1][0]
 
         return edit(entry, ("request",), translate)
@@ -65,7 +65,7 @@ class BatchExchange(Exchange):
         if self._requests:
             name = get(answer, "name")
             guard.memory.remember("batch", name, *(scope.offered for _, scope in self._requests))
-            guard.memory.batches.put(str(name), self._marks, 100 * len(self._marks))
+            guard.memory.batches.put(str(name), self._expectations, 100 * len(self._expectations))
         answer = edit(answer, ("operations",), lambda batch: _Answers(guard, batch, True).batch)
         return edit(answer, (), lambda batch: _Answers(guard, batch, False).batch)
 
@@ -83,10 +83,10 @@ class _Answers:
         self._model = str(get(batch, "metadata", "model") or "")
         sent = guard.memory.recall_all("batch", batch.get("name")) or [UNSEEN]
         name = str(batch.get("name"))
-        marks = guard.memory.batches.get(name) or [(None, Expectation())] * len(sent)
+        expectations = guard.memory.batches.get(name) or [(None, Expectation())] * len(sent)
         self._by_metadata: dict[int | None, _Requests] = defaultdict(dict)
         self._all: _Requests = {}
-        for known, (metadata, expected) in zip(sent, marks, strict=False):
+        for known, (metadata, expected) in zip(sent, expectations, strict=False):
             self._by_metadata[metadata][known, expected] = self._all[known, expected] = None
         self._matched: dict[int | None, tuple[Scope, Expectation]] = {}
         self._done: tuple[Any, Any] = (None, None)
@@ -107,10 +107,12 @@ class _Answers:
         key = metadata if metadata in self._by_metadata else None
         if key not in self._matched:
             requests = self._all if key is None else self._by_metadata[key]
+            choices = {one.allowed for _, one in requests}
             expected = Expectation(
-                may_call=all(one.may_call for _, one in requests),
+                allowed=choices.pop() if len(choices) == 1 else None,
                 must_call=all(one.must_call for _, one in requests),
                 wants_json=any(one.wants_json for _, one in requests),
+                has_run=frozenset(name for _, one in requests for name in one.has_run),
             )
             self._matched[key] = _BatchScope(self._guard, [k for k, _ in requests]), expected
         return self._matched[key]
@@ -118,7 +120,7 @@ class _Answers:
     def _judge(self, entry: Json) -> None:
         for response in each(entry, "response"):
             scope, expected = self._match(entry)
-            attempts = Attempts(scope, Sent("batch", self._model, None, expected))
+            attempts = Attempts(scope, SentRequest("batch", self._model, None, expected))
             note_answer(attempts.reply, response)
             attempts.end(response, may_raise=False)  # that would keep the others from the caller
 
@@ -128,7 +130,8 @@ class _Answers:
         return entries if self._done[1] is self._done[0] else self._done[1]
 
     def _entry(self, entry: Json) -> Any:
-        candidates = Candidates(self._match(entry)[0], self._model.rpartition("/")[2], {})
+        scope, expected = self._match(entry)
+        candidates = Candidates(scope, expected.allowed, {})
         try:
             return edit(entry, ("response",), candidates.translate)
         except TranslationError as error:

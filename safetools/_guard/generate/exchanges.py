@@ -4,25 +4,27 @@ from collections.abc import Iterable
 from typing import Any
 
 from safetools._base.fields import Json, each, edit, get, without
-from safetools._guard.generate.candidates import Candidates
+from safetools._guard.exchange import Exchange
+from safetools._guard.generate.parts import Candidates
 from safetools._guard.generate.reading import expectation, note_answer
 from safetools._guard.generate.request import request_to_wire
-from safetools._guard.state.guard import Guard
-from safetools._guard.turns.attempts import Attempts
+from safetools._guard.guard import Guard
+from safetools._guard.judged import JudgedExchange
+from safetools._guard.rejection import notes_on_request
+from safetools._guard.turns.attempts import Attempts, RetryBudget
 from safetools._guard.turns.outcomes import MALFORMED_CALL
-from safetools._guard.turns.transcript import Reply, Sent
-from safetools._guard.wire.exchange import Exchange
-from safetools._guard.wire.judged import JudgedExchange
-from safetools._guard.wire.rejection import notes_on_request
+from safetools._guard.turns.transcript import Reply, SentRequest
 
 _SDK_RECONNECTS = 3
+_ABOUT_A_CALL = ("function", "_CALL", "continuation")  # in keys and in finish reasons
 
 
 class _ContentsExchange(Exchange):
     """A request with `contents` and `tools`."""
 
-    def __init__(self, guard: Guard, body: Json) -> None:
-        body, self._scope = request_to_wire(guard, body)
+    def __init__(self, guard: Guard, body: Json, model: str) -> None:
+        self._model = model
+        body, self._scope = request_to_wire(guard, body, model)
         super().__init__(guard, body)
 
     def notes(self, rejection: str) -> Iterable[str]:
@@ -33,14 +35,14 @@ class _ContentsExchange(Exchange):
 class CountExchange(_ContentsExchange):
     """Counts tokens. The Developer API counts tools only inside `generateContentRequest`."""
 
-    def __init__(self, guard: Guard, body: Json) -> None:
+    def __init__(self, guard: Guard, body: Json, model: str) -> None:
         outer = without(body, "generateContentRequest")
-        super().__init__(guard, outer if len(outer) < len(body) else body)
+        super().__init__(guard, outer if len(outer) < len(body) else body, model)
         if len(outer) < len(body):
             self.body = edit({**body, **self.body}, ("generateContentRequest",), self._inner)
 
     def _inner(self, request: Json) -> Json:
-        request, self._scope = request_to_wire(self.guard, request)
+        request, self._scope = request_to_wire(self.guard, request, self._model)
         return request
 
 
@@ -57,17 +59,23 @@ class CacheExchange(_ContentsExchange):
 class GenerateExchange(JudgedExchange):
     """Generates content, whole or as a stream."""
 
-    def __init__(self, guard: Guard, body: Json, resource: str) -> None:
-        body, scope = request_to_wire(guard, body)
-        sent = Sent("generate", resource, body, expectation(body))
-        attempts = Attempts(scope, sent, can_be_resent=True)
+    def __init__(self, guard: Guard, body: Json, resource: str, budget: RetryBudget) -> None:
+        body, scope = request_to_wire(guard, body, resource)
+        sent = SentRequest("generate", resource, body, expectation(body))
+        attempts = Attempts(scope, sent, budget)
         if token := body.get("continuationToken"):
             attempts.go_on_from(token)
         super().__init__(body, attempts)
 
     def _begin_attempt(self) -> None:
         super()._begin_attempt()
-        self._candidates = Candidates(self._attempts.scope, self._attempts.sent.model, self.body)
+        allowed = self._attempts.sent.expectation.allowed
+        self._candidates = Candidates(self._attempts.scope, allowed, self.body)
+
+    def restore(self, text: str) -> str:
+        """The answer to a request with no functions is parsed only if it may be about a call."""
+        is_plain_text = isinstance(text, str) and not any(word in text for word in _ABOUT_A_CALL)
+        return text if is_plain_text and not self._attempts.is_counted else super().restore(text)
 
     def _note(self, reply: Reply, answer: Json) -> None:
         note_answer(reply, answer)

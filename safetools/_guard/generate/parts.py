@@ -1,16 +1,16 @@
-"""Calls and results as the parts of a content, which generate, batches and Live share."""
+"""Translates the calls and results in a content's parts, for generate, batches and Live."""
 
 import functools
+from collections.abc import Container
 from typing import Any
 
 from safetools._base.fields import Json, each, edit, get, replace, spellings
 from safetools._base.locks import lazy
 from safetools._check.rename import json_path
-from safetools._check.rename.translate import written_twice
-from safetools._guard.state.history import FunctionCall, Marks
-from safetools._guard.state.memory import token_key
-from safetools._guard.state.scope import Scope
-from safetools._guard.wire.calls import Receiver, with_call, with_names
+from safetools._check.rename.translate import masked, written_twice
+from safetools._guard.history import CallIdentity, FunctionCall
+from safetools._guard.known import token_key
+from safetools._guard.scope import CallTranslator, Scope, unmarked, with_call, with_names
 from safetools._schema.node import Step
 
 _CALL_KEYS, _RESULT_KEYS = spellings("functionCall"), spellings("functionResponse")
@@ -35,9 +35,9 @@ def _write(call: Json, before: FunctionCall, after: FunctionCall) -> Json:
     return call
 
 
-def _marks(part: Json, call: Json, context: int) -> Marks:
+def _identity(part: Json, call: Json, context: int) -> CallIdentity:
     signature = get(part, "thoughtSignature")
-    return Marks(call.get("id"), signature and token_key(signature), context)
+    return CallIdentity(call.get("id"), signature and token_key(signature), context)
 
 
 def _context_after(context: int, content: Json) -> int:
@@ -66,10 +66,10 @@ class HistoryParts:
     def _part(self, part: Json) -> Json:
         for key, value in part.items():
             if key in _CALL_KEYS and isinstance(value, dict):
-                self._name = value.get("name") or self._name
-                given, marks = _read(value, self._name), _marks(part, value, self._context)
-                written = self._scope.to_wire(given, marks, is_piece=not value.get("name"))
-                edited = _write(value, given, written)
+                call, self._name = unmarked(value), value.get("name") or self._name
+                given, identity = _read(call, self._name), _identity(part, call, self._context)
+                written = self._scope.to_wire(given, identity, is_piece=not call.get("name"))
+                edited = _write(call, given, written)
             elif key in _RESULT_KEYS and isinstance(value, dict):
                 edited = self.result(value)
             else:
@@ -79,6 +79,7 @@ class HistoryParts:
         return part
 
     def result(self, result: Json) -> Json:
+        result = unmarked(result)
         name = self._scope.result_name(result.get("name"), result.get("id"))
         return result if name == result.get("name") else {**result, "name": name}
 
@@ -86,8 +87,8 @@ class HistoryParts:
 class AnswerParts:
     """Puts the parts of one candidate into original names, in order. `contents` is its history."""
 
-    def __init__(self, receiver: Receiver, contents: Any = ()) -> None:
-        self.receiver = receiver
+    def __init__(self, translator: CallTranslator, contents: Any = ()) -> None:
+        self.translator = translator
         self.open_call: tuple[Any, bool] = (None, False)  # the latest name; whether more follows
         self._contents = contents
         self._streamed: dict[tuple[Step, ...], Step] = {}
@@ -110,20 +111,19 @@ class AnswerParts:
         return edited
 
     def _result(self, result: Json) -> Json:
-        return with_names(result, "name", self.receiver.scope.original_name)
+        return with_names(result, "name", self.translator.scope.original_name)
 
     def call(self, call: Json, part: Json | None = None) -> Json:
         name = call.get("name")
         if name and self.open_call != (name, True):
             self._streamed = {}
-            self.receiver.begin(name)
         name = name or self.open_call[0]
         self.open_call = name, bool(get(call, "willContinue"))
         written = _read(call, name)
-        given = self.receiver.receive(written, _marks(part or {}, call, self._context))
+        given = self.translator.receive(written, _identity(part or {}, call, self._context))
         if written.paths and given is not written:
             self._refuse_two_spellings(written, given)
-        return _write(call, written, given)
+        return _write(self.translator.marked(call), written, given)
 
     def _refuse_two_spellings(self, written: FunctionCall, given: FunctionCall) -> None:
         for path, original in zip(written.paths, given.paths, strict=True):
@@ -132,4 +132,39 @@ class AnswerParts:
                 for depth, step in enumerate(json_path.parse(path), 1):
                     first = self._streamed.setdefault(tuple(translated[:depth]), step)
                     if first != step:
-                        raise written_twice([*translated[: depth - 1], first], step)
+                        tool = self.translator.scope.called(written.name)
+                        names = tool.property_names if tool else ()
+                        raise written_twice([*masked(translated[: depth - 1], names), first], step)
+
+
+class Candidates:
+    """Translates the candidates of one answer to `request`, whole or chunk by chunk."""
+
+    def __init__(self, scope: Scope, allowed: Container[str] | None, request: Json) -> None:
+        self._streams = scope.guard.memory.streams
+        self._translator = CallTranslator(scope, allowed)
+        self._contents = request.get("contents")
+        self._parts: dict[str, AnswerParts] = {}
+        self._seen_in_chunk = 0
+        token = request.get("continuationToken")
+        self.is_resumable = bool(token)
+        if token and (earlier := self._streams.get(token_key(token))):
+            self._parts_of("0").open_call = earlier
+
+    def translate(self, answer: Any) -> Any:
+        self._seen_in_chunk = 0
+        return edit(answer, ("candidates",), self._candidate)
+
+    def _parts_of(self, index: str) -> AnswerParts:
+        if index not in self._parts:
+            self._parts[index] = AnswerParts(self._translator, self._contents)
+        return self._parts[index]
+
+    def _candidate(self, candidate: Json) -> Any:
+        parts = self._parts_of(str(candidate.get("index", self._seen_in_chunk)))
+        self._seen_in_chunk += 1
+        translated = edit(candidate, ("content", "parts"), parts.part)
+        if token := candidate.get("continuationToken"):
+            self.is_resumable = True
+            self._streams.put(token_key(token), parts.open_call)
+        return translated

@@ -1,24 +1,39 @@
-"""What a generate request expects, and what its answer says, in the form that is judged."""
+"""Reads a generate request into an `Expectation`, and its answer into a `Reply`."""
 
-from safetools._base.fields import Json, each, get
-from safetools._guard.turns.transcript import BegunCall, Expectation, Reply, Transcript
+from safetools._base.fields import Json, each, get, listed
+from safetools._guard.turns.transcript import (
+    BegunCall,
+    Expectation,
+    Reply,
+    Transcript,
+    tools_that_have_run,
+)
 
 _NO_REASON = (None, "", "FINISH_REASON_UNSPECIFIED", "TURN_COMPLETE_REASON_UNSPECIFIED")
 _SCHEMA_FIELDS = ("responseSchema", "responseJsonSchema", "schema")
 
 
 def expectation(request: Json) -> Expectation:
-    mode = get(request, "toolConfig", "functionCallingConfig", "mode")
+    choice = get(request, "toolConfig", "functionCallingConfig")
+    mode, names = get(choice, "mode"), listed(get(choice, "allowedFunctionNames"))
     mode = mode.upper() if isinstance(mode, str) else None
     config = get(request, "generationConfig") or None
     formats = each(config) + each(config, "responseFormat", "text")
     count = get(config, "candidateCount")
     return Expectation(
-        may_call=mode != "NONE",
+        allowed=frozenset() if mode == "NONE" else frozenset(map(str, names)) or None,
         must_call=mode == "ANY",
         wants_json=any(map(_is_json, formats)),
         candidates=max(count, 1) if isinstance(count, int) else 1,
+        has_run=frozenset() if _ends_with_a_prompt(request) else tools_that_have_run(request),
     )
+
+
+def _ends_with_a_prompt(request: Json) -> bool:
+    """A quick test that spares most requests a reading of their whole history."""
+    contents = request.get("contents")
+    last = contents[-1] if isinstance(contents, list) and contents else None
+    return get(last, "role") == "user" and not each(last, "parts", "functionResponse")
 
 
 def _is_json(output: Json) -> bool:
@@ -54,10 +69,10 @@ def note_part(said: Transcript, part: Json) -> None:
         note_call(said, call)
     elif part.get("thought"):
         return
-    elif "text" in part:
+    elif part.get("text"):
         said.say(part["text"])
     elif code := get(part, "executableCode", "code"):
-        said.say(f"\n{code}\n")
+        said.say_code(code)
     elif get(part, "inlineData") or get(part, "fileData"):
         said.has_media = True
     elif any(get(part, key) for key in ("toolCall", "toolResponse", "codeExecutionResult")):
@@ -71,4 +86,6 @@ def note_call(said: Transcript, call: Json) -> None:
         if not name:
             return
         latest = said.calls[len(said.calls)] = BegunCall(name)
+    latest.args = call.get("args") or latest.args
+    latest.argument_paths += (get(arg, "jsonPath") for arg in each(call, "partialArgs"))
     latest.is_closed = not get(call, "willContinue")

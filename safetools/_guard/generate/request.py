@@ -1,16 +1,20 @@
-"""A request in the form that generate, caches, batches and Live share."""
+"""Prepares the body of a generate request: its tools, its history and its media."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
-from safetools._base.fields import GROUP_KEYS, Json, edit, get, listed
+from safetools._base.fields import GROUP_KEYS, Json, each, edit, get, listed, without
+from safetools._base.log import log
+from safetools._base.rule_table import Backend
+from safetools._check.placement import JSON_FIELD, TYPED_FIELD, Destination
+from safetools._guard.checker import on_the_wire
 from safetools._guard.generate.parts import HistoryParts
-from safetools._guard.state.checker import on_the_wire
-from safetools._guard.state.guard import Guard
-from safetools._guard.state.known import NO_TOOLS, KnownTools, Others
-from safetools._guard.state.scope import Scope
-from safetools._guard.wire.calls import with_names
-from safetools._guard.wire.untranslated import check_untranslated
+from safetools._guard.guard import Guard
+from safetools._guard.known import NO_TOOLS, KnownTools, OtherTools
+from safetools._guard.scope import Scope, with_names
+from safetools._guard.untranslated import check_untranslated
+from safetools._tools.keys import BUILTINS, squashed
 
 # The SDK's own fields of a request. Any other came by `extra_body`, or is new.
 _KNOWN_FIELDS = frozenset(
@@ -21,14 +25,36 @@ _KNOWN_FIELDS = frozenset(
 )
 
 
-def builtins(kinds: Iterable[object]) -> Others:
+_CARRIED = "safetools:input-schema"
+
+
+# The Computer Use model of that time takes its screenshots inside the response.
+_BEFORE_GEMINI_3 = re.compile(r"gemini-(?:live-)?[12]\b(?!.*computer-use)")
+
+
+def builtins(kinds: Iterable[object]) -> OtherTools:
     """Built-in tools, by their keys or types."""
-    names = [str(kind).lower() for kind in kinds]
-    is_callable = any(name.startswith(("computer", "mcp", "tool_search")) for name in names)
-    return Others(builtins=bool(names), callable_builtins=is_callable)
+    names = set(map(squashed, kinds))
+    return OtherTools(
+        builtins=bool(names),
+        callable_builtins=any(name.startswith(("computer", "mcp", "toolsearch")) for name in names),
+        has_effects=any(name.startswith("mcp") or name not in BUILTINS for name in names),
+    )
 
 
-def tools_to_wire(guard: Guard, holder: Json) -> tuple[Json, KnownTools]:
+def stand_in(schema: Any) -> Json:
+    """A schema that carries an MCP tool's own through the SDK's conversion, which would lose it."""
+    return {"type": "object", "default": {_CARRIED: schema}}
+
+
+def _with_real_schema(declaration: Any) -> Any:
+    schema = declaration.get(TYPED_FIELD) if type(declaration) is dict else None
+    if type(schema) is dict and (carried := get(schema.get("default"), _CARRIED)) is not None:
+        return {**without(declaration, TYPED_FIELD), JSON_FIELD: carried}
+    return declaration
+
+
+def tools_to_wire(guard: Guard, holder: Json, to: Destination) -> tuple[Json, KnownTools]:
     """Check `holder["tools"]`, and put them into wire names."""
     if "tools" not in holder:
         return holder, NO_TOOLS
@@ -48,20 +74,21 @@ def tools_to_wire(guard: Guard, holder: Json) -> tuple[Json, KnownTools]:
         if others:
             other_keys += others
             check_untranslated(guard, {"tools": others})
-    known = guard.checker.check(declarations, is_gemini=True)
-    if known.renamed:
+    given, declarations = declarations, list(map(_with_real_schema, declarations))
+    known = guard.checker.check(declarations, is_gemini=True, to=to)
+    if known.rewritten or declarations != given:
         wire = on_the_wire(declarations, known)
         for index, key, members in groups:
             tools[index] = {**tools[index], key: wire[members]}
         holder = {**holder, "tools": tools}
     if other_keys or (tools and not declarations):
-        known = known.beside(builtins(other_keys or ["none"]))
+        known = known.beside(builtins(other_keys) | OtherTools(builtins=True))
     return holder, known
 
 
-def request_to_wire(guard: Guard, request: Json) -> tuple[Json, Scope]:
+def request_to_wire(guard: Guard, request: Json, model: str) -> tuple[Json, Scope]:
     """Put the body of a generate request, or of a cache, into wire names."""
-    request, known = tools_to_wire(guard, request)
+    request, known = tools_to_wire(guard, request, Destination(Backend.of(model)))
     if not request.keys() <= _KNOWN_FIELDS:
         check_untranslated(guard, {k: v for k, v in request.items() if k not in _KNOWN_FIELDS})
     if cache := get(request, "cachedContent"):
@@ -74,4 +101,42 @@ def request_to_wire(guard: Guard, request: Json) -> tuple[Json, Scope]:
             ("toolConfig", "functionCallingConfig"),
             lambda choice: with_names(choice, "allowedFunctionNames", scope.wire_name),
         )
-    return request, scope
+    return edit(request, ("contents",), lambda content: with_media_placed(content, model)), scope
+
+
+def with_media_placed(content: Json, model: str) -> Any:
+    """A content in which media that cannot be inside a function response follows the responses.
+
+    There it gives a 400 before Gemini 3, and the Developer API has no field for a file's URI. See
+    https://github.com/google-gemini/gemini-cli/issues/19436.
+    """
+    beside: list[Json] = []
+    edited = edit(content, ("parts", "functionResponse"), lambda r: _take_out(r, model, beside))
+    return {**edited, "parts": [*listed(edited["parts"]), *beside]} if beside else content
+
+
+def without_misplaced_media(response: Json, model: str) -> Json:
+    """A function response for Live, which has no place beside it."""
+    left_out: list[Json] = []
+    response = _take_out(response, model, left_out)
+    for part in left_out:
+        mime_type = get(get(part, "inlineData") or get(part, "fileData"), "mimeType")
+        about = {"tool": response.get("name"), "mime_type": mime_type, "size": None}
+        log("warning", "safetools.media_left_out", **about, cause="Live takes none for this model")
+    return response
+
+
+def _take_out(response: Json, model: str, taken: list[Json]) -> Json:
+    parts = each(response, "parts")
+    staying = [part for part in parts if _can_stay(part, model)]
+    if len(staying) == len(parts):
+        return response
+    taken += (part for part in parts if not _can_stay(part, model))
+    return {**response, "parts": staying} if staying else without(response, "parts")
+
+
+def _can_stay(part: Json, model: str) -> bool:
+    if _BEFORE_GEMINI_3.search(model):
+        return False
+    # On Vertex, a response can refer to a file inside it by its display name.
+    return not get(part, "fileData") or bool(get(part, "fileData", "displayName"))

@@ -1,4 +1,4 @@
-"""The events of a streamed interaction.
+"""Translates the events of a streamed interaction.
 
 Argument text arrives in pieces that split a key anywhere. The pieces of a renamed tool are held
 until its step stops, and go on as one. Nothing else is ever held back.
@@ -11,9 +11,9 @@ from typing import Any
 from safetools._base.errors import TranslationError
 from safetools._base.fields import Json, edit, get
 from safetools._base.names import quoted
+from safetools._guard.history import FunctionCall
 from safetools._guard.interactions.steps import Steps
-from safetools._guard.state.history import FunctionCall
-from safetools._guard.state.memory import token_key
+from safetools._guard.known import token_key
 
 _BYTES_PER_EVENT = 700
 

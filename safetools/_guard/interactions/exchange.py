@@ -4,8 +4,10 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from safetools._base.fields import Json, each, edit
+from safetools._base.fields import Json, each, edit, get
+from safetools._guard.checker import on_the_wire
 from safetools._guard.generate.request import builtins
+from safetools._guard.guard import Guard
 from safetools._guard.interactions.events import Events
 from safetools._guard.interactions.reading import (
     expectation,
@@ -13,17 +15,17 @@ from safetools._guard.interactions.reading import (
     note_event,
     note_interaction,
 )
-from safetools._guard.interactions.steps import DECLARING, Steps, is_function
-from safetools._guard.state.checker import on_the_wire
-from safetools._guard.state.guard import Guard
-from safetools._guard.state.known import NO_TOOLS, UNSEEN
-from safetools._guard.state.scope import Scope
-from safetools._guard.turns.attempts import Attempts
-from safetools._guard.turns.outcomes import FILTERED, MALFORMED
-from safetools._guard.turns.transcript import Reply, Sent
-from safetools._guard.wire.judged import JudgedExchange
-from safetools._guard.wire.rejection import notes_on_request
-from safetools._guard.wire.untranslated import check_untranslated
+from safetools._guard.interactions.steps import DECLARING, Steps, is_function, recall_conversation
+from safetools._guard.judged import JudgedExchange
+from safetools._guard.known import NO_TOOLS, UNSEEN, OtherTools
+from safetools._guard.rejection import notes_on_request
+from safetools._guard.scope import Scope
+from safetools._guard.turns.attempts import Attempts, RetryBudget
+from safetools._guard.turns.outcomes import FILTERED, MALFORMED, UNEXPECTED
+from safetools._guard.turns.transcript import BegunCall, Reply, SentRequest
+from safetools._guard.untranslated import check_untranslated
+
+_RETRIED_BY_THE_SDK = (408, 409, 429)
 
 
 class InteractionExchange(JudgedExchange):
@@ -33,6 +35,7 @@ class InteractionExchange(JudgedExchange):
         self,
         guard: Guard,
         body: Json,
+        budget: RetryBudget,
         interaction_id: str | None = None,
         last_event_id: str | None = None,
     ) -> None:
@@ -41,28 +44,37 @@ class InteractionExchange(JudgedExchange):
         self._last_event_id = last_event_id
         others = (tool.get("type") for tool in each(body, "tools") if not is_function(tool))
         self._declared = NO_TOOLS.beside(builtins(others))
+        self._added = NO_TOOLS
         self._on_the_wire: set[int] = set()
         body = self._declare(body, "tools")
         body = edit(body, ("input",), self._declare_in_step)
         check_untranslated(guard, body, apart_from=self._on_the_wire)
 
-        memory = guard.memory
-        earlier = memory.recall(
-            "interaction", interaction_id or body.get("previous_interaction_id")
+        # `tools` hold for one interaction: https://ai.google.dev/gemini-api/docs/interactions.
+        # Those that a step has added stay, as the step does.
+        memory, earlier_id = guard.memory, interaction_id or body.get("previous_interaction_id")
+        earlier, added = recall_conversation(memory, earlier_id)
+        self._added = self._added.over(added)
+        offered = self._added.over(self._declared).over(
+            memory.recall("interaction", interaction_id)
         )
-        earlier = earlier.over(memory.recall("cache", body.get("cached_content")))
+        offered = offered.over(memory.recall("cache", body.get("cached_content")))
         if body.get("agent"):  # an agent has tools of its own
-            earlier = earlier.over(UNSEEN)
-        self._scope = Scope(guard, self._declared.over(earlier))
+            offered = offered.over(UNSEEN)
+        if body.get("agent") or body.get("environment"):
+            offered = offered.beside(OtherTools(has_effects=True))
+        self._scope = Scope(guard, offered, earlier)
         if guard.keeps_history:
-            body = Steps(self._scope, interaction_id, None).request_to_wire(body)
-        super().__init__(body, self._attempts_of(self._scope, body))
+            body = Steps(self._scope, interaction_id).request_to_wire(body)
+        super().__init__(body, self._attempts_of(self._scope, body, budget))
 
     def _declare(self, holder: Json, field: str) -> Any:
         functions = list(filter(is_function, each(holder, field)))
         known = self.guard.checker.check(functions, is_gemini=False)
-        if field != "removed_tools":
+        if field == "tools":
             self._declared = known.over(self._declared)
+        elif field != "removed_tools":
+            self._added = known.over(self._added)
         wire = dict(zip(map(id, functions), on_the_wire(functions, known), strict=True))
         self._on_the_wire.update(map(id, wire.values()))
         return edit(holder, (field,), lambda tool: wire.get(id(tool), tool))
@@ -72,15 +84,15 @@ class InteractionExchange(JudgedExchange):
             step = self._declare(step, field)
         return step
 
-    def _attempts_of(self, scope: Scope, body: Json) -> Attempts:
+    def _attempts_of(self, scope: Scope, body: Json, budget: RetryBudget) -> Attempts:
         """New attempts or, for an interaction that is fetched, those that are yet to be judged."""
-        sent = Sent(
+        sent = SentRequest(
             "interactions",
             str(body.get("model") or body.get("agent") or ""),
             body,
             expectation(body),
         )
-        attempts = Attempts(scope, sent, can_be_resent=not body.get("background"))
+        attempts = Attempts(scope, sent, None if body.get("background") else budget)
         if token := body.get("continuation_token"):
             attempts.go_on_from(token)
         if self._given_id:
@@ -92,10 +104,11 @@ class InteractionExchange(JudgedExchange):
 
     def _begin_attempt(self) -> None:
         super()._begin_attempt()
-        model = None if self._given_id else self._attempts.sent.model
-        self._steps = Steps(self._scope, self._given_id, model)
+        allowed = self._attempts.sent.expectation.allowed
+        self._steps = Steps(self._scope, self._given_id, allowed, self._added)
         self._events = Events(self._steps, self.body.get("continuation_token"), self._last_event_id)
         self._is_reading = self._is_stream = False
+        self._is_resumable = bool(self.body.get("continuation_token"))
 
     def translate(self, answer: Any) -> Any:
         self._start_reading()
@@ -117,11 +130,15 @@ class InteractionExchange(JudgedExchange):
 
     def _note(self, reply: Reply, answer: Json) -> None:
         (note_event if self._is_stream else note_interaction)(reply, answer)
+        self._is_resumable |= bool(reply.continuation)
 
     def _translated(self, answer: Json) -> list[Json]:
         if self._is_stream:
             return self._events.feed(answer)
         return [self._steps.interaction_from_wire(answer)]
+
+    def _withholds(self, call: BegunCall) -> bool:
+        return self._scope.may_be_renamed(call.name)
 
     def _rest(self) -> list[Json]:
         return self._events.finish()
@@ -130,6 +147,17 @@ class InteractionExchange(JudgedExchange):
         if self._attempts.sent.body.get("background") and not self._has_ended:
             self._attempts.reply.is_unfinished = True  # it runs on without its stream
         return super().end_of_stream()
+
+    def before_error(self) -> Iterable[Any]:
+        """Also keeps the SDK from answering an error of the guard's with another request.
+
+        Once it has a continuation token, the SDK takes any error for a dropped connection. An
+        `error` event stops that.
+        """
+        yield from super().before_error()
+        if self._has_raised and self._is_resumable:
+            error = get(self._last, "error") or {"message": "safetools has ended this stream"}
+            yield {"event_type": "error", "error": error}
 
     def close(self) -> None:
         super().close()
@@ -141,14 +169,16 @@ class InteractionExchange(JudgedExchange):
             size = len(str(self._attempts.sent.body))
             self.guard.memory.streams.put((name, "waiting"), self._attempts, size)
 
-    def rejected(self, text: str) -> None:
+    def rejected(self, text: str, status: int) -> None:
         try:
             errors = each(json.loads(text), "error")
         except ValueError:
             return
-        if errors and str(errors[0].get("code")) in MALFORMED | FILTERED:
+        if errors and str(errors[0].get("code")) in MALFORMED | UNEXPECTED | FILTERED:
             self._start_reading()
             note_error(self._attempts.reply, errors[0])
+            if status in _RETRIED_BY_THE_SDK or status >= 500:
+                self._attempts.can_be_resent = False
             self._attempts.end({"error": errors[0]}, may_raise=False)  # the SDK raises its own
 
     def notes(self, rejection: str) -> Iterable[str]:

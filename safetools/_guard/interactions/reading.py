@@ -1,10 +1,16 @@
-"""What an interaction expects, and what its answer says, in the form that is judged."""
+"""Reads an interaction's request into an `Expectation`, and its answer into a `Reply`."""
 
 import http
 from typing import Any
 
-from safetools._base.fields import Json, each, get
-from safetools._guard.turns.transcript import BegunCall, Expectation, Reply, Transcript
+from safetools._base.fields import Json, each, get, listed
+from safetools._guard.turns.transcript import (
+    BegunCall,
+    Expectation,
+    Reply,
+    Transcript,
+    tools_that_have_run,
+)
 
 RUNNING = ("queued", "in_progress")
 _MEDIA = ("image", "audio", "video", "document", "output.audio.append", "output.transcript.delta")
@@ -25,7 +31,9 @@ def expectation(request: Json) -> Expectation:
         "json" in str(form.get("mime_type")) or form.keys() & {"schema", "properties", "items"}
         for form in each(request, "response_format")
     )
-    return Expectation(may_call=mode != "none", must_call=mode == "any", wants_json=wants_json)
+    names = listed(get(choice, "allowed_tools", "tools"))
+    allowed = frozenset() if mode == "none" else frozenset(map(str, names)) or None
+    return Expectation(allowed, mode == "any", wants_json, has_run=tools_that_have_run(request))
 
 
 def note_interaction(reply: Reply, interaction: Json) -> None:
@@ -49,6 +57,10 @@ def note_interaction(reply: Reply, interaction: Json) -> None:
 
 
 def note_error(reply: Reply, error: Json) -> None:
+    reply.continuation = None
+    if str(error.get("code")).lower() in _HTTP_ERRORS:  # the model is not at fault
+        reply.is_unfinished = True
+        return
     reply.first.finish_reason = str(error.get("code") or "failed")
     reply.first.finish_message = str(error.get("message") or "")
 
@@ -67,10 +79,7 @@ def note_event(reply: Reply, event: Json) -> None:
             if get(interaction, "steps"):  # they repeat the events
                 reply.candidates["0"] = Transcript(finish_reason=reply.first.finish_reason)
             note_interaction(reply, {"status": "completed", **next(iter(each(interaction)), {})})
-        case "error" if str(get(event, "error", "code")).lower() in _HTTP_ERRORS:
-            reply.is_unfinished = True
         case "error":
-            reply.continuation = None
             note_error(reply, next(iter(each(event, "error")), {}))
         case "step.start":
             for step in each(event, "step"):
@@ -92,7 +101,9 @@ def _note_step(reply: Reply, step: Json, place: object, *, is_closed: bool = Tru
     kind: Any = step.get("type")
     if kind == "function_call":
         is_closed = is_closed or bool(step.get("arguments"))
-        said.calls[place] = BegunCall(step.get("name"), is_closed)
+        said.calls[place] = BegunCall(
+            step.get("name"), is_closed, step.get("arguments"), step.get("id")
+        )
     elif kind in ("function_result", "user_input"):  # all before it was an earlier turn
         reply.candidates["0"] = Transcript()
     elif kind == "text":
@@ -101,7 +112,7 @@ def _note_step(reply: Reply, step: Json, place: object, *, is_closed: bool = Tru
         said.has_media = True
     elif kind == "code_execution_call":
         for arguments in each(step, "arguments"):
-            said.say(f"\n{arguments.get('code') or ''}\n")
+            said.say_code(arguments.get("code") or "")
     elif kind in ("model_output", None):
         for block in each(step, "content"):
             _note_step(reply, block, object())

@@ -1,12 +1,12 @@
-"""The steps of one interaction, to the wire and back."""
+"""Translates the steps of one interaction, to wire names and back."""
 
+from collections.abc import Container
 from typing import Any
 
 from safetools._base.fields import Json, edit
-from safetools._guard.state.history import FunctionCall, Marks
-from safetools._guard.state.known import KnownTools
-from safetools._guard.state.scope import Scope
-from safetools._guard.wire.calls import Receiver, with_call, with_names
+from safetools._guard.history import CallIdentity, FunctionCall
+from safetools._guard.known import NO_TOOLS, UNSEEN, KnownTools, Memory
+from safetools._guard.scope import CallTranslator, Scope, unmarked, with_call, with_names
 from safetools._schema.snapshot import snapshot
 
 # The fields in which a step of each type holds declarations.
@@ -17,21 +17,36 @@ def is_function(tool: Json) -> bool:
     return tool.get("type") == "function" and "function" not in tool
 
 
+def recall_conversation(memory: Memory, interaction_id: object) -> tuple[KnownTools, KnownTools]:
+    """All the tools up to an interaction, for its history, and those of them that steps added."""
+    sets = memory.recall_all("interaction", interaction_id)
+    return (sets[1], sets[2]) if sets else (UNSEEN if interaction_id else NO_TOOLS, NO_TOOLS)
+
+
 class Steps:
-    """Translates an interaction, its steps and their deltas.
+    """Translates an interaction, its steps and their deltas."""
 
-    With no `model` the interaction is an old one, in which no sign is logged.
-    """
-
-    def __init__(self, scope: Scope, interaction_id: str | None, model: str | None) -> None:
+    def __init__(
+        self,
+        scope: Scope,
+        interaction_id: str | None,
+        allowed: Container[str] | None = None,
+        added: KnownTools = NO_TOOLS,
+    ) -> None:
+        self._added = added
         self.scope = scope
         self.interaction_id = interaction_id
-        self.receiver = Receiver(scope, model)
+        self.translator = CallTranslator(scope, allowed)
 
     def declare(self, tools: KnownTools) -> None:
         """Add tools to those that the interaction has."""
         self.scope.offered = tools.over(self.scope.offered)
-        self.scope.guard.memory.remember("interaction", self.interaction_id, self.scope.offered)
+        self._remember()
+
+    def _remember(self) -> None:
+        scope = self.scope
+        sets = scope.offered, scope.offered.over(scope.earlier), self._added
+        scope.guard.memory.remember("interaction", self.interaction_id, *sets)
 
     def request_to_wire(self, request: Json) -> Any:
         return self._everywhere(request, self.to_wire, self.scope.wire_name)
@@ -39,7 +54,7 @@ class Steps:
     def interaction_from_wire(self, interaction: Json) -> Any:
         if self.interaction_id is None and isinstance(interaction.get("id"), str):
             self.interaction_id = interaction["id"]
-            self.scope.guard.memory.remember("interaction", self.interaction_id, self.scope.offered)
+            self._remember()
         interaction = edit(interaction, ("tools",), self._original_declaration)
         return self._everywhere(interaction, self.from_wire, self.scope.original_name)
 
@@ -51,11 +66,11 @@ class Steps:
 
     def to_wire(self, step: Json) -> Any:
         """A step, or an event of the websocket."""
-        scope = self.scope
+        scope, step = self.scope, unmarked(step)
         match _kind(step):
             case "function_call":
                 given, call_id = FunctionCall(step.get("name"), step.get("arguments")), _id(step)
-                return with_call(step, "arguments", given, scope.to_wire(given, _marks(call_id)))
+                return with_call(step, "arguments", given, scope.to_wire(given, _identity(call_id)))
             case "function_result":
                 return with_names(step, "name", lambda name: scope.result_name(name, _id(step)))
             case "tool_search_call":
@@ -68,9 +83,10 @@ class Steps:
         """A step, a step's delta, or an event of the websocket."""
         match kind := _kind(step):
             case "function_call":
-                self.receiver.begin(step.get("name"))
                 written = FunctionCall(step.get("name"), step.get("arguments"))
-                return with_call(step, "arguments", written, self.call(written, _id(step)))
+                given = self.call(written, _id(step))
+                step = self.translator.marked(step, "call_id" if "call_id" in step else "id")
+                return with_call(step, "arguments", written, given)
             case "function_result":
                 return with_names(step, "name", self.scope.original_name)
             case "tool_search_call":
@@ -82,7 +98,7 @@ class Steps:
         return step
 
     def call(self, written: FunctionCall, call_id: str | None) -> FunctionCall:
-        return self.receiver.receive(written, _marks(call_id))
+        return self.translator.receive(written, _identity(call_id))
 
     def _original_declaration(self, echo: Json) -> Json:
         tool = self.scope.called(echo.get("name")) if is_function(echo) else None
@@ -99,8 +115,8 @@ def _kind(step: Json) -> Any:
     return step.get("type", step.get("event_type"))
 
 
-def _marks(call_id: str | None) -> Marks:
-    return Marks(call_id, context=call_id)
+def _identity(call_id: str | None) -> CallIdentity:
+    return CallIdentity(call_id, context=call_id)
 
 
 def _id(step: Json) -> str | None:

@@ -1,8 +1,8 @@
 """Finds calls that a model wrote as text. Only a tool's name is ever taken from such text.
 
-A leak stands where a call would. One in inline code, or in a sentence that goes on after it, is a
-mention. In doubt it is a mention too, since the retry of a false leak can run a tool twice. No
-pattern here backtracks, and each search goes on where the last one ended, so the time is linear.
+A leak begins a line or a sentence, and stands where a call would. Anything else is a mention. In
+doubt it is a mention too, since the retry of a false leak can run a tool twice. No pattern here
+backtracks, and each search goes on where the last one ended, so the time is linear.
 
 The forms are from https://github.com/googleapis/python-aiplatform/issues/4472,
 https://github.com/langchain-ai/langchain-google/issues/725,
@@ -13,15 +13,24 @@ https://github.com/bayesimpact/bayes-platform/pull/620 and https://github.com/ve
 
 import json
 import re
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Set
+from typing import Any, NamedTuple
 
-from safetools._guard.state.known import KnownTools
+from safetools._guard.known import KnownTools
+from safetools._guard.turns.transcript import ANY_TOOL
 
 _INLINE_CODE = re.compile(
     r"""(?<!`)(?: (`{1,2}+)(?!`) .*? (?:(?<!`)\1(?!`)|$)
                 | `{3,}+(?![ ]*+tool_c) [^`\n]++ `{3,}+ )""",
     re.VERBOSE | re.MULTILINE,
+)
+# A quotation, a row of a table, or an item of a list with the lines that are indented below it.
+_SET_APART = re.compile(
+    r"^[ \t]*+(?:[>|].*+|(?:[-*+•]|\d{1,3}[.)])[ \t].*+(?:\n++[ \t].*+)*+)", re.MULTILINE
+)
+_LISTING = re.compile(
+    r"^[ \t]*+(`{3,}+|~{3,}+)(?P<language>[^`\n]*+)\n(?P<code>.*?)(?:^[ \t]*+\1|\Z)",
+    re.MULTILINE | re.DOTALL,
 )
 _NAME = r"[\w.:-]{1,140}+"
 _START = re.compile(
@@ -39,10 +48,14 @@ _IN_PARENTHESES = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _IN_BRACES = re.compile(r"[{}]")
-# What closes a call, and then the end of its line, unless a sentence goes on in the next.
-_CLOSERS = r"(?:[ \t\r)\]};>]|/>|</?[\w:|]{1,30}+>|`{3,}+)*+"
-_STANDS_ALONE = re.compile(rf"{_CLOSERS}(?:\Z|\n(?![a-z]++(?:[,.]\s|\.\Z|[ ][a-z])))")
+# What comes before a call: the start of a line or a sentence, and then perhaps tags.
+_BEGINNING = re.compile(r"(?:\n|(?<!e\.g)(?<!i\.e)[.!?。])(?:[ \t]|<[^<>\n]++>)*+\Z")
+_INDENTED = re.compile(r"\n(?: {4}|\t)[ \t]*+\Z")
+_SENTENCE_IS_OPEN = re.compile(r"[\w,][ \t\r]*+\n[ \t]*+\Z")
+_CLOSERS = r"(?:[ \t\r)\]};>]++|/>|</?[\w:|]{1,30}+>|`++){0,20}+"
+_ENDS_ITS_LINE = re.compile(rf"{_CLOSERS}(?:\Z|\n(?P<goes_on>[a-z])?)")
 _NEW_SENTENCE = re.compile(rf"{_CLOSERS}[A-Z]")
+_MARKUP = re.compile(r"</?[\w:|]{0,30}+>?|`{3,}+\w*+|[\W_]")
 # In code: `f(`, `f{`, a name that the text ends in, or JSON's `"name": "f"`.
 _CALL = re.compile(
     r"""(?<![\w.:-])([\w.:-]++)\s*+(?:[({]|\Z)|["'](?:tool_)?name["']\s*+:\s*+["']([\w.:-]++)""",
@@ -50,26 +63,74 @@ _CALL = re.compile(
 )
 _PREFIX = re.compile(r"^(?:.*default_api[.:]|call:)")
 
-_BACKWARDS_JSON = re.compile(r"""[\[\]{}]|"(?:[^"]++|"\\)*+"?""")
+_FENCE = re.compile(r"\A\s*+`{3,}+(?!tool_c)\w*+")
 _NAME_KEYS = ("name", "tool", "tool_name", "function")
 _ARGUMENT_KEYS = ("args", "arguments", "parameters", "input", "tool_input")
 _WRAPPER_KEYS = ("function", "functionCall", "function_call", "tool_call", "tool_calls")
+_LABEL_KEYS = {"id", "type"}
 
-_OPENINGS = (
-    *("default_api", "print(default_api", "call:", "<call:", "```tool_c", "<tool_c", "<invoke"),
-    *("<function_calls", '{"name"', '[{"name"', '```json{"name"', "```pythonprint(default_api"),
-)
+# How a leak that opens a text may begin, less its white space: what stands before a tool's name,
+# and what may follow that. A name need not follow the others.
+_AROUND_A_NAME = {
+    **dict.fromkeys(("default_api.", "default_api:", "print(default_api."), ("(", "{")),
+    **dict.fromkeys(("call:default_api:", "<call:default_api:"), ("(", "{")),
+    **dict.fromkeys(('<invokename="', '<function_calls><invokename="'), ('"',)),
+    **{
+        f'{bracket}{{"{key}":"': tuple(f'","{each}"' for each in (*_ARGUMENT_KEYS, *_LABEL_KEYS))
+        for bracket in ("", "[")
+        for key in _NAME_KEYS
+    },
+}
+_OTHER_OPENINGS = ("```tool_c", "<tool_c", *(f'{{"{key}":' for key in _WRAPPER_KEYS[1:]))
+_MOST_PIECES_READ = 200  # of a stream that is held, since each time all of them are read
 
 
-def may_begin_a_leak(opening: str) -> bool:
-    """Whether a text that begins so, less its white space, is likely to become a leak."""
-    return any(opening.startswith(each) or each.startswith(opening) for each in _OPENINGS)
+def leaked_tool(text: str, offered: KnownTools, has_run: Set[str]) -> str | None:
+    """The wire name of an offered tool that `text` calls.
+
+    Beside other text, a call to a tool that `has_run` is the model saying what it did.
+    """
+    if tool := _tool(_calls_in_json(text), offered):
+        return tool
+    calls = [call for call in _written_calls(text) if _tool(call.names, offered)]
+    tools = [str(_tool(call.names, offered)) for call in calls]
+    if calls and has_run and _has_other_text(text, calls):
+        tools = [tool for tool in tools if not {tool, ANY_TOOL} & has_run]
+    return next(iter(tools), None)
 
 
-def leaked_tool(text: str, offered: KnownTools) -> str | None:
-    """The wire name of an offered tool that `text` calls."""
-    prose = _INLINE_CODE.sub(lambda code: "'" * len(code[0]), text)
-    return _tool(_written_calls(text, prose), offered) or _tool(_final_json(text, prose), offered)
+def may_become_a_leak(pieces: list[str], offered: KnownTools, has_run: Set[str]) -> bool:
+    """Whether a stream's text opens as a leak does, and has not since shown that it is none."""
+    if len(pieces) > _MOST_PIECES_READ and len(pieces).bit_count() > 1:
+        return True  # from here on, only each time that their number has doubled
+    text = "".join(pieces)
+    opening = "".join(_FENCE.sub("", text).lstrip()[:500].split())
+    if not _opens_as_a_leak(opening, offered):
+        return False
+    if opening.startswith(("{", "[")):
+        try:
+            _, end = json.JSONDecoder().raw_decode(body := _FENCE.sub("", text).lstrip())
+        except (ValueError, RecursionError):
+            return True
+        return not body[end:].strip().strip("`") and bool(leaked_tool(body[:end], offered, has_run))
+    start = _START.search(text)
+    if start is None:
+        return len(opening) < 200
+    is_undecided = not _MARKUP.sub("", text[_extent(text, start).end :])
+    return is_undecided or bool(leaked_tool(text, offered, has_run))
+
+
+def _opens_as_a_leak(opening: str, offered: KnownTools) -> bool:
+    def agrees(form: str) -> bool:
+        return opening.startswith(form) or form.startswith(opening)
+
+    return any(map(agrees, _OTHER_OPENINGS)) or any(
+        agrees(before + name + after)
+        for before, afters in _AROUND_A_NAME.items()
+        if agrees(before)
+        for name in offered.by_spelling
+        for after in afters
+    )
 
 
 def tool_in_finish_message(message: str, offered: KnownTools) -> str | None:
@@ -86,72 +147,101 @@ def _calls_in_code(code: str) -> list[str]:
     return [call[1] or call[2] for call in _CALL.finditer(code)]
 
 
-def _written_calls(text: str, prose: str) -> Iterator[str]:
-    """The names in the calls that stand alone. `prose` is `text` with its inline code blanked."""
+class _WrittenCall(NamedTuple):
+    """A piece of text in the form of a call, and the names that it calls."""
+
+    names: list[str]
+    start: int
+    end: int
+
+
+def _written_calls(text: str) -> Iterator[_WrittenCall]:
+    """The calls that stand where a call would."""
+    prose = _LISTING.sub(_blank_unless_only_calls, text)
+    prose = _INLINE_CODE.sub(_blank, _SET_APART.sub(_blank, prose))
     end = 0
     while start := _START.search(prose, end):
-        names, end = _extent(text, start)
-        # A model's own syntax may be followed by a sentence. Python there is more likely a listing.
-        is_python = start["bracket"] == "("
-        if _STANDS_ALONE.match(text, end) or (
-            not is_python and _begins_a_sentence(text, start) and _NEW_SENTENCE.match(text, end)
-        ):
-            yield from names
+        call = _extent(text, start)
+        end = call.end
+        if _stands_alone(text, call, is_python=start["bracket"] == "("):
+            yield call
 
 
-def _extent(text: str, start: re.Match[str]) -> tuple[list[str], int]:
-    """The names that are called in what begins at `start`, and where it ends."""
+def _blank(found: re.Match[str]) -> str:
+    return "'" * len(found[0])
+
+
+def _blank_unless_only_calls(listing: re.Match[str]) -> str:
+    if listing["language"].strip().startswith("tool_c"):
+        return listing[0]
+    code, calls, end = listing["code"], [], 0
+    while start := _START.search(code, end):
+        calls.append(_extent(code, start))
+        end = calls[-1].end
+    return _blank(listing) if _has_other_text(code, calls) else listing[0]
+
+
+def _has_other_text(text: str, calls: list[_WrittenCall]) -> bool:
+    starts, ends = [0, *(call.end for call in calls)], [*(call.start for call in calls), len(text)]
+    return any(_MARKUP.sub("", text[start:end]) for start, end in zip(starts, ends, strict=True))
+
+
+def _stands_alone(text: str, call: _WrittenCall, *, is_python: bool) -> bool:
+    before = text[max(call.start - 80, 0) : call.start]
+    if not before.strip() and call.start <= 80:
+        before = "\n"
+    elif call.start <= 80:
+        before = "\n" + before
+    if not _BEGINNING.search(before) or (is_python and _INDENTED.search(before)):
+        return False
+    if line_end := _ENDS_ITS_LINE.match(text, call.end):
+        return not (line_end["goes_on"] and _SENTENCE_IS_OPEN.search(before))
+    # A model's own syntax may be followed by a sentence. Python there is more likely explained.
+    return not is_python and bool(_NEW_SENTENCE.match(text, call.end))
+
+
+def _extent(text: str, start: re.Match[str]) -> _WrittenCall:
+    """The call that begins at `start`. One that is cut off ends with the text."""
     at = start.end()
     if start["fence"] or start["tag"]:
-        code, closer = _until(text, at, "```" if start["fence"] else f"</{start['tag']}>")
-        return _calls_in_code(code), at + len(code) + len(closer)
+        closer = "```" if start["fence"] else f"</{start['tag']}>"
+        closing = text.find(closer, at)
+        code_end, end = (len(text),) * 2 if closing < 0 else (closing, closing + len(closer))
+        return _WrittenCall(_calls_in_code(text[at:code_end]), start.start(), end)
     if start["invoked"]:
-        closing = None if start[0].endswith("/>") else _END_OF_INVOKE.search(text, at)
-        return [start["invoked"]], closing.end() if closing else at
+        closed = None if start[0].endswith("/>") else _END_OF_INVOKE.search(text, at)
+        return _WrittenCall([start["invoked"]], start.start(), closed.end() if closed else at)
     if not start["bracket"]:
-        return [start["api"]] if start["lead"] else [], at
+        return _WrittenCall([start["api"]] if start["lead"] else [], start.start(), at)
     depth = 1
     for token in (_IN_PARENTHESES if start["bracket"] == "(" else _IN_BRACES).finditer(text, at):
         depth += (token[0] in ("(", "{")) - (token[0] in (")", "}"))
         if not depth:
-            return [start["api"]], token.end()
-    is_cut_off_call = start["lead"] or _begins_a_sentence(text, start)
-    return [start["api"]] if is_cut_off_call else [], len(text)
+            return _WrittenCall([start["api"]], start.start(), token.end())
+    return _WrittenCall([start["api"]], start.start(), len(text))
 
 
-def _until(text: str, at: int, closer: str) -> tuple[str, str]:
-    end = text.find(closer, at)
-    return (text[at:], "") if end < 0 else (text[at:end], closer)
-
-
-def _begins_a_sentence(text: str, start: re.Match[str]) -> bool:
-    return text[max(start.start() - 20, 0) : start.start()].rstrip(" ")[-1:] in "\n.!?>"
-
-
-def _final_json(text: str, prose: str) -> Iterator[str]:
-    """The names of the calls in the JSON that ends the text, if any does."""
-    body = text.rstrip().removesuffix("```").rstrip()
-    if not body.endswith(("}", "]")):
-        return
-    depth = 0
-    for token in _BACKWARDS_JSON.finditer(body[::-1]):
-        depth += (token[0] in ("}", "]")) - (token[0] in ("{", "["))
-        if not depth:
-            break
-    start = len(body) - token.end()
+def _calls_in_json(text: str) -> list[str]:
+    """The names that are called, if the whole text is JSON with nothing but calls in it."""
+    body = _FENCE.sub("", text).strip().removesuffix("```")
     try:
-        pending = [json.loads(body[start:])] if prose[start] == text[start] else []
+        pending = [json.loads(body)] if body.startswith(("{", "[")) else []
     except (ValueError, RecursionError):
-        return
+        return []
+    names = []
     for value in pending:
+        keys = value.keys() - _LABEL_KEYS if isinstance(value, dict) else set()
+        name = next((value[key] for key in _NAME_KEYS if key in keys), None)
+        has_arguments = any(_are_arguments(value[key]) for key in _ARGUMENT_KEYS if key in keys)
         if isinstance(value, list):
             pending += value
-        elif isinstance(value, dict):
-            pending += (value[key] for key in _WRAPPER_KEYS if key in value)
-            if "description" not in value and any(
-                _are_arguments(value.get(k)) for k in _ARGUMENT_KEYS
-            ):
-                yield from (name for key in _NAME_KEYS if isinstance(name := value.get(key), str))
+        elif len(keys) == 2 and isinstance(name, str) and has_arguments:
+            names.append(name)
+        elif len(keys) == 1 and keys.issubset(_WRAPPER_KEYS):
+            pending.append(value[keys.pop()])
+        else:
+            return []
+    return names
 
 
 def _are_arguments(value: Any) -> bool:

@@ -9,19 +9,21 @@ from typing import NamedTuple
 
 from safetools._base.locks import lazy
 from safetools._base.policy import unknown
-from safetools._base.turn import TurnOutcome
-from safetools._guard.state.known import KnownTools
+from safetools._base.turn import LOSSES, TurnOutcome
+from safetools._guard.known import KnownTools
 from safetools._guard.turns.leaks import leaked_tool, tool_in_finish_message
 from safetools._guard.turns.transcript import Expectation, Reply, Transcript
 
 # Finish reasons: in capitals those of generate and Live, in small letters those of Interactions.
 MALFORMED_CALL = "MALFORMED_FUNCTION_CALL"
 MALFORMED = {MALFORMED_CALL, "malformed_function_call", "malformed_tool_call"}
+UNEXPECTED = {"UNEXPECTED_TOOL_CALL", "unexpected_tool_call"}
 _NORMAL = {None, "STOP", "NEED_MORE_INPUT", "completed", "requires_action", "idle"}
 _OUT_OF_TOKENS = {"MAX_TOKENS", "incomplete"}
 FILTERED = {
     *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR"),
-    *("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION", "ESCALATION"),
+    *("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION", "IMAGE_OTHER"),
+    "ESCALATION",
     *("PUP_LIMITED_DISABLED", "RESPONSE_REJECTED", "UNSAFE_PROMPT_FOR_IMAGE_GENERATION"),
     *("PROHIBITED_INPUT_CONTENT", "IMAGE_PROHIBITED_INPUT_CONTENT", "OUTPUT_IMAGE_IP_PROHIBITED"),
     *("safety", "recitation", "language", "blocklist", "prohibited_content", "spii", "image_other"),
@@ -45,12 +47,15 @@ class Candidate:
 
     @property
     def has_answer(self) -> bool:
-        return bool(self.said.opening or self.said.has_media) and not self.expected.must_call
+        return bool(self.said.has_text or self.said.has_media) and not self.expected.must_call
+
+    def has_call_that_is(self, *faults: str) -> bool:
+        return any(call.fault in faults for call in self.said.calls.values())
 
     @lazy
     def written_call(self) -> str | None:
         """The tool that the text calls, if it calls one."""
-        return leaked_tool("".join(self.said.text), self.offered)
+        return leaked_tool("".join(self.said.text), self.offered, self.expected.has_run)
 
 
 def _is_malformed(turn: Candidate) -> bool:
@@ -63,12 +68,16 @@ def _is_blocked(turn: Candidate) -> bool:
     return is_filtered or turn.said.is_prompt_blocked
 
 
+def can_leak(expected: Expectation, offered: KnownTools) -> bool:
+    """Whether any text could be a leak in this request."""
+    return bool(offered.tools) and expected.may_call and not expected.wants_json
+
+
 def _is_leaked(turn: Candidate) -> bool:
-    may_call = bool(turn.offered.tools) and turn.expected.may_call
-    return may_call and not turn.expected.wants_json and bool(turn.written_call)
+    return can_leak(turn.expected, turn.offered) and bool(turn.written_call)
 
 
-class Kind(NamedTuple):
+class OutcomeKind(NamedTuple):
     """One outcome. A loss has `advice`, and says in `headline` what the model did."""
 
     name: TurnOutcome
@@ -77,6 +86,9 @@ class Kind(NamedTuple):
     headline: str = ""
     advice: str = ""
     can_be_retried: bool = False
+    is_error: Callable[[Candidate], bool] = lambda turn: False  # whether it is raised by default
+    may_be_meant: bool = False  # so that a plain client's caller may be content with it
+    may_be_done: bool = False  # the model need not have wanted a call, so a retry may repeat none
 
     @property
     def is_lost(self) -> bool:
@@ -85,52 +97,78 @@ class Kind(NamedTuple):
 
 _OTHER_CAUSES = "a very long string argument, a used-up output budget, and plain flakiness"
 _BISECT = (
-    "if it repeats, save the error from `on_malformed` and find the declaration with "
+    "if it repeats, save the error with its `save`, and find the declaration with "
     "`safetools bisect --incident`"
 )
-_RETRY = 'a retry usually cures it: pass retry_malformed=2 and act_on="all"'
 
 # The first that fits decides.
 KINDS = (
-    Kind(
+    OutcomeKind(
         "malformed",
         0,
         _is_malformed,
         "made a call that Gemini could not parse",
-        f"rename any suspects; other causes are {_OTHER_CAUSES}, so try "
-        f"retry_malformed=2; {_BISECT}",
+        f"rename any suspects; other causes are {_OTHER_CAUSES}; {_BISECT}",
         can_be_retried=True,
+        is_error=lambda turn: True,
     ),
-    Kind("called", 7, lambda turn: turn.said.has_whole_call),
-    Kind("blocked", 5, _is_blocked),
-    Kind(
-        "leaked",
+    OutcomeKind(
+        "altered",
         1,
+        lambda turn: turn.has_call_that_is("altered"),
+        "mangled a key of a call, which would have run without that argument",
+        f"rename any suspects; the event `safetools.altered_key` names the key; {_BISECT}",
+        can_be_retried=True,
+        is_error=lambda turn: True,
+    ),
+    OutcomeKind(
+        "unexpected",
+        2,
+        lambda turn: turn.has_call_that_is("withheld", "made-up") or turn.reason in UNEXPECTED,
+        "called a tool that this request did not offer or allow",
+        "offer that tool, or take it out of the prompt and the history",
+        can_be_retried=True,
+        # A tool that does not exist cannot run, and a framework can tell the model so.
+        is_error=lambda turn: turn.has_call_that_is("withheld"),
+    ),
+    OutcomeKind("called", 9, lambda turn: turn.said.has_whole_call),
+    OutcomeKind("blocked", 7, _is_blocked),
+    OutcomeKind(
+        "leaked",
+        3,
         _is_leaked,
         "wrote a call as text, and made none",
-        f"rename any suspects, and try retry_malformed=2; {_BISECT}",
+        f"rename any suspects; {_BISECT}",
         can_be_retried=True,
+        may_be_done=True,
+        is_error=lambda turn: True,
     ),
-    Kind(
+    OutcomeKind(
         "cut-off",
-        2,
+        4,
         lambda turn: turn.is_stream and turn.reason is None,
         "ended its stream with no finish reason",
-        f"{_RETRY}; if it repeats, look for a time limit in a proxy, or try `safetools bisect`",
+        "look for a time limit in a proxy, or ask for a whole answer in place of a stream",
         can_be_retried=True,
+        may_be_done=True,
+        is_error=lambda turn: True,
     ),
-    Kind("answered", 6, lambda turn: turn.has_answer and turn.reason in _NORMAL | _OUT_OF_TOKENS),
-    Kind(
+    OutcomeKind(
+        "answered", 8, lambda turn: turn.has_answer and turn.reason in _NORMAL | _OUT_OF_TOKENS
+    ),
+    OutcomeKind(
         "empty",
-        3,
+        5,
         lambda turn: not turn.has_answer and turn.reason in _NORMAL | {"OTHER"},
         "gave neither a call nor the answer that was needed",
-        f"{_RETRY}; the causes include {_OTHER_CAUSES}; {_BISECT}",
+        f"the causes include {_OTHER_CAUSES}; {_BISECT}",
         can_be_retried=True,
+        may_be_meant=True,
+        may_be_done=True,
     ),
-    Kind(
+    OutcomeKind(
         "stopped",
-        4,
+        6,
         lambda turn: True,
         "was stopped before a call or an answer",
         "a retry would end the same way: after MAX_TOKENS, allow more output budget "
@@ -141,22 +179,22 @@ KINDS = (
 
 def kinds_of_loss(act_on: object) -> frozenset[str]:
     """The kinds that a value of `act_on` names. Raises if one is not a kind of loss."""
-    losses = frozenset[str](kind.name for kind in KINDS if kind.is_lost)
     names = [act_on] if isinstance(act_on, str) else act_on
     if not isinstance(names, Iterable):
         raise TypeError(f'act_on must be "all" or a set of kinds of loss, not {act_on!r}')
     kinds = frozenset(map(str, names))
-    if strangers := kinds - losses - {"all"}:
-        raise ValueError(f"act_on: {unknown('loss kind', min(strangers), losses)}")
-    return losses if "all" in kinds else kinds
+    if strangers := kinds - LOSSES - {"all"}:
+        raise ValueError(f"act_on: {unknown('loss kind', min(strangers), LOSSES)}")
+    return LOSSES if "all" in kinds else kinds
 
 
 class Verdict(NamedTuple):
     """The outcome of a turn, and the tools that it called or tried to, as the model named them."""
 
-    kind: Kind
+    kind: OutcomeKind
     finish_reason: str | None
     tools: list[object]
+    is_error: bool
 
 
 def judge(reply: Reply, expected: Expectation, offered: KnownTools) -> Verdict:
@@ -165,13 +203,15 @@ def judge(reply: Reply, expected: Expectation, offered: KnownTools) -> Verdict:
         _verdict(Candidate(said, expected, offered, reply.is_stream))
         for said in reply.candidates.values() or [Transcript()]
     ]
+    if reply.has_wrong_call:  # the SDK and the frameworks run the calls of the first
+        return verdicts[list(reply.candidates).index("0")]
     return max(verdicts, key=lambda verdict: verdict.kind.health)
 
 
 def _verdict(turn: Candidate) -> Verdict:
     kind = next(kind for kind in KINDS if kind.fits(turn))
-    tools = [call.name for call in turn.said.calls.values()]
+    tools = [call.name for call in sorted(turn.said.calls.values(), key=lambda c: not c.fault)]
     if kind.name in ("malformed", "leaked"):
         named = tool_in_finish_message(turn.said.finish_message, turn.offered)
         tools.insert(0, named or turn.written_call)
-    return Verdict(kind, turn.reason, [tool for tool in tools if tool])
+    return Verdict(kind, turn.reason, [tool for tool in tools if tool], kind.is_error(turn))

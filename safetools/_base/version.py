@@ -1,3 +1,0 @@
-"""The version of safetools. The build reads it from here."""
-
-__version__ = "0.3.0"

@@ -1,0 +1,81 @@
+"""Remembers how the model wrote each call, so that a history sends it back unchanged.
+
+Gemini 3 signs its turns, and whether other keys would void a signature is not known.
+"""
+
+import json
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+from safetools._base.lru import Lru
+
+_BYTES = 32_000_000
+_encode = json.JSONEncoder(sort_keys=True, default=repr, check_circular=False).encode
+
+
+class FunctionCall(NamedTuple):
+    """A function call, or one piece of a streamed one, apart from any API's layout."""
+
+    name: Any
+    args: Any = None
+    paths: tuple[Any, ...] = ()  # the JSON Paths of streamed arguments
+
+
+class CallIdentity(NamedTuple):
+    """What tells a call from an equal one in another conversation."""
+
+    call_id: object = None
+    signature: Hashable = None
+    context: Hashable = None  # a hash of all that the user said before it
+
+    @property
+    def own(self) -> list[Hashable]:
+        """Its id and its thought signature, which no other call has."""
+        identity = ("id", str(self.call_id or "")), ("signature", self.signature)
+        return [mark for mark in identity if mark[1]]
+
+
+class History:
+    """Calls as the model wrote them, by their identity and the form that the application got."""
+
+    def __init__(self) -> None:
+        self._calls: Lru[str] = Lru(_BYTES)
+
+    def record(
+        self, given: FunctionCall, written: FunctionCall, identity: CallIdentity, *, is_usual: bool
+    ) -> None:
+        """Remember a call. It `is_usual` if the model wrote it in the names that it was offered."""
+        if (key := _key(given)) is None:
+            return
+        text = "" if written == given else json.dumps(written)
+        for mark in identity.own:
+            self._calls.put((key, mark), text, len(text))
+        # Two conversations can share a context, and one model's typo must not reach the other.
+        shared = key, identity.context
+        if is_usual or (not identity.own and self._calls.get(shared) is None):
+            self._calls.put(shared, text, len(text))
+        if identity.call_id and isinstance(written.name, str):
+            self._calls.put(
+                (str(given.name), str(identity.call_id)), written.name, len(written.name)
+            )
+
+    def as_written(self, given: FunctionCall, identity: CallIdentity) -> FunctionCall | None:
+        key = _key(given)
+        found = (self._calls.get((key, mark)) for mark in (*identity.own, identity.context))
+        if (text := next((each for each in found if each is not None), None)) is None:
+            return None
+        if not text:
+            return given
+        name, args, paths = json.loads(text)
+        return FunctionCall(name, args, tuple(paths))
+
+    def name_as_written(self, name: str, call_id: object) -> str | None:
+        """The name in the call that a result answers, if that is not in the same request."""
+        return self._calls.get((name, str(call_id))) if call_id else None
+
+
+def _key(call: FunctionCall) -> int | None:
+    try:
+        return hash(_encode((call.name, call.args or None, call.paths)))
+    except (TypeError, RecursionError):  # no model wrote this
+        return None

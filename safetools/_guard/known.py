@@ -1,0 +1,159 @@
+"""Sets of checked tools, and the memory of which set a cache or other server-side id holds."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from safetools._base.locks import lazy
+from safetools._base.log import first_time, log
+from safetools._base.lru import Lru
+from safetools._base.turn import NameSafety
+from safetools._check.tool import CheckedTool
+
+_serial_numbers = itertools.count()
+
+
+_ID_BYTES = 32_000_000
+_TOOL_BYTES = 64_000_000
+_STREAM_BYTES = 8_000_000
+
+
+@dataclass(frozen=True)
+class OtherTools:
+    """What a model was offered besides the functions that are known here."""
+
+    unseen: bool = False  # the server may hold declarations that never passed through this guard
+    builtins: bool = False
+    callable_builtins: bool = False  # such as Computer Use, whose calls come as function calls
+    has_effects: bool = False  # the server may act for the model, as on an MCP server
+
+    def __or__(self, other: "OtherTools") -> "OtherTools":
+        return OtherTools(
+            self.unseen or other.unseen,
+            self.builtins or other.builtins,
+            self.callable_builtins or other.callable_builtins,
+            self.has_effects or other.has_effects,
+        )
+
+
+_NO_OTHERS = OtherTools()
+
+
+class KnownTools:
+    """Checked tools by either of their names. Of two with one name, the later counts.
+
+    `size` is an estimate of their memory, in bytes.
+    """
+
+    def __init__(
+        self, tools: Iterable[CheckedTool] = (), size: int = 0, others: OtherTools = _NO_OTHERS
+    ) -> None:
+        self.tools = tuple(tools)
+        self.size = size
+        self.others = others
+        self.by_name = {tool.plan.original_name: tool for tool in self.tools}
+        self.by_wire_name = {tool.plan.name: tool for tool in self.tools}
+        self.renamed = [index for index, tool in enumerate(self.tools) if tool.wire_fields]
+        self.rewritten = [i for i, tool in enumerate(self.tools) if tool.wire_fields or tool.move]
+        self.serial_number = next(_serial_numbers)
+        self._variants: dict[OtherTools, KnownTools] = {}
+
+    @property
+    def may_have_functions(self) -> bool:
+        return bool(self.tools) or self.others.unseen
+
+    @lazy
+    def by_spelling(self) -> dict[str, str]:
+        """The wire name for each way in which a model may write a tool's name in text.
+
+        A hyphen may come back as `_`: https://github.com/google-gemini/gemini-cli/issues/25952
+        """
+        return {
+            spelling: tool.plan.name
+            for by_name in (self.by_name, self.by_wire_name)
+            for name, tool in by_name.items()
+            for spelling in (name.replace("-", "_"), name)
+        }
+
+    @lazy
+    def name_safety(self) -> NameSafety:
+        found = {tool.name_safety for tool in self.tools}
+        return "unsafe" if "unsafe" in found else "renamed" if "renamed" in found else "clean"
+
+    def beside(self, others: OtherTools) -> "KnownTools":
+        """The same tools, with `others` noted as offered beside them."""
+        if (both := self.others | others) == self.others:
+            return self
+        if both not in self._variants:
+            self._variants[both] = KnownTools(self.tools, self.size, both)
+        return self._variants[both]
+
+    def over(self, earlier: "KnownTools") -> "KnownTools":
+        """These tools, and those of `earlier` that they do not replace."""
+        if not self.tools:
+            return earlier.beside(self.others)
+        rest = [tool for name, tool in earlier.by_name.items() if name not in self.by_name]
+        if not rest:
+            return self.beside(earlier.others)
+        size = self.size + earlier.size * len(rest) // len(earlier.tools)
+        return KnownTools([*rest, *self.tools], size, self.others | earlier.others)
+
+
+NO_TOOLS = KnownTools()
+UNSEEN = KnownTools(others=OtherTools(unseen=True))
+
+
+def log_renames(tool: CheckedTool) -> None:
+    if tool.wire_fields:
+        name, wire_name = tool.plan.original_name, tool.plan.name
+        renames = {rename.path: rename.alias for rename in tool.renames()}
+        if first_time("renamed", name, wire_name, *renames.items()):
+            log("info", "safetools.renamed", tool=name, sent_as=wire_name, properties=renames)
+
+
+def log_move(tool: str, field: str, reason: str) -> None:
+    if first_time("moved", tool, field, reason):
+        log("info", "safetools.moved", tool=tool, field=field, reason=reason)
+
+
+class Memory:
+    """The tools behind each cache, batch, interaction and Live handle, and open streams' state.
+
+    Many ids share one set of tools, so the two are bounded apart. What has been dropped is
+    recalled as `UNSEEN`, like what another process has sent.
+    """
+
+    def __init__(self) -> None:
+        self._ids: Lru[tuple[int, ...]] = Lru(_ID_BYTES)
+        self._tools: Lru[KnownTools] = Lru(_TOOL_BYTES)
+        self.batches: Lru[Any] = Lru(_ID_BYTES)  # what a batch's answers are matched and judged by
+        self.streams: Lru[Any] = Lru(_STREAM_BYTES)  # what a turn needs to be resumed
+
+    def remember(self, kind: str, name: object, *sets: KnownTools) -> None:
+        if not isinstance(name, str) or not name:
+            return
+        for known in set(sets):
+            self._tools.put(known.serial_number, known, known.size)
+        numbers = tuple(known.serial_number for known in sets)
+        self._ids.put(_key(kind, name), numbers, len(name) + 8 * len(numbers))
+
+    def recall(self, kind: str, name: object) -> KnownTools:
+        """The tools under one id. With no id, there are none."""
+        if name is None or name == "":
+            return NO_TOOLS
+        return next(iter(self.recall_all(kind, name)), UNSEEN)
+
+    def recall_all(self, kind: str, name: object) -> Sequence[KnownTools]:
+        numbers = self._ids.get(_key(kind, str(name))) or ()
+        return [self._tools.get(number) or UNSEEN for number in numbers]
+
+
+def token_key(token: object) -> int:
+    """A continuation token as a key. The SDK sends it back in the other alphabet of base 64."""
+    return hash(str(token).rstrip("=").replace("+", "-").replace("/", "_"))
+
+
+def _key(kind: str, name: str) -> tuple[str, str]:
+    # Vertex names a cache by project number in answers, and by project id in requests.
+    return kind, name.rpartition("/")[2] if kind == "cache" else name

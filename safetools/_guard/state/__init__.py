@@ -1,1 +1,0 @@
-"""What a guard remembers between requests. It knows the layout of no API."""

@@ -1,1 +1,0 @@
-"""What the exchanges of all the APIs share."""
