@@ -41,9 +41,8 @@ EVENTS = [
     },
     {"event_type": "step.stop", "index": 0},
 ]
-WAYS = range(
-    4 if HAS_INTERACTIONS else 2
-)  # generate and an interaction, each whole and as a stream
+# Generate and an interaction, each whole and as a stream.
+WAYS = range(4 if HAS_INTERACTIONS else 2)
 BROKEN = [
     [{"parameters": obj("from")}],
     [SEND, SEND],
@@ -127,19 +126,17 @@ def test_every_declaration_of_the_corpus_goes_through(same_traffic, logs, shared
 
 
 # What stands between the SDK and the shield, and only passes things on.
-SHELLS = "safetools._client", "safetools._guard.exchange"
-SHIELD = "Exchange.__init__", "Guard.shielded"
+SHELL = "safetools._client"
+SHIELD = "Exchange.__init__", "ObservedExchange."
 
 
 @contextlib.contextmanager
 def traced(on_call):
     def trace(frame, event, argument):
         module, caller = (each.f_globals.get("__name__", "") for each in (frame, frame.f_back))
-        is_shield = frame.f_code.co_qualname in SHIELD
+        is_shield = frame.f_code.co_qualname.startswith(SHIELD)
         are_ours = module.startswith("safetools.") and caller.startswith("safetools.")
-        if are_ours and not (
-            is_shield or module.startswith(SHELLS) or caller.startswith(SHELLS[0])
-        ):
+        if are_ours and not (is_shield or module.startswith(SHELL) or caller.startswith(SHELL)):
             on_call(frame.f_code)
 
     before = sys.gettrace()
