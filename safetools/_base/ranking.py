@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from safetools._base.findings import Finding
 from safetools._base.names import KEYWORDS, counted, printable, quoted
-from safetools._base.rule_table import RULES
+from safetools._base.rule_table import PRECAUTION, RULES
 
 _MOST_NAMED = 20
 _MOST_REPEATED = 3
@@ -27,7 +27,7 @@ def by_weight(findings: Iterable[Finding]) -> Ranking:
     for finding in findings:
         if finding.severity != "error":
             report.warnings.append(finding)
-        elif finding.rule == "reserved-word":
+        elif finding.rule == PRECAUTION:
             report.precautions.append(finding)
         elif finding.rule == "keyword" or (finding.path and finding.name in KEYWORDS):
             report.keywords.append(finding)
@@ -66,10 +66,9 @@ def without_repeats(findings: Sequence[Finding]) -> list[Finding]:
     """The findings, with one for a name or a shared schema that has one fault again and again."""
     groups: defaultdict[object, list[int]] = defaultdict(list)
     for index, each in enumerate(findings):
-        is_of_the_name = each.rule in RULES and RULES[each.rule].is_cured_by_alias
         place = (
             each.name
-            if is_of_the_name
+            if _is_of_the_name(each)
             else (each.path, each.message.rpartition(" (")[0] or each.message)
         )
         groups[(each.rule, place, each.hint) if each.path or each.pointer else index].append(index)
@@ -77,11 +76,15 @@ def without_repeats(findings: Sequence[Finding]) -> list[Finding]:
     for first, *others in (each for each in groups.values() if len(each) > _MOST_REPEATED):
         tools = {(findings[index].file, findings[index].tool) for index in (first, *others)}
         count = f"{len(others) + 1} properties of {counted(len(tools), 'tool')} have this"
-        count += " name" if RULES[findings[first].rule].is_cured_by_alias else ""
+        count += " name" if _is_of_the_name(findings[first]) else ""
         kept[first] = replace(findings[first], message=f"{findings[first].message}; {count}")
         for index in others:
             del kept[index]
     return list(kept.values())
+
+
+def _is_of_the_name(finding: Finding) -> bool:
+    return finding.rule in RULES and RULES[finding.rule].is_cured_by_alias
 
 
 def for_reading(findings: Iterable[Finding]) -> list[Finding]:

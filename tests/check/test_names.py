@@ -6,7 +6,7 @@ import pytest
 from google.genai import types
 
 import safetools
-from safetools import RESERVED, SchemaError, SchemaNameError, assert_clean, lint, plan
+from safetools import RESERVED, Finding, SchemaError, SchemaNameError, assert_clean, lint, plan
 
 from support import STRING, obj, rules, tool, typed_tool
 
@@ -183,3 +183,8 @@ def test_errors_can_be_pickled(error):
     copy = pickle.loads(pickle.dumps(error))
     assert isinstance(copy, safetools.SafetoolsError)
     assert (type(copy), str(copy), vars(copy)) == (type(error), str(error), vars(error))
+
+
+def test_an_error_folds_the_findings_of_a_rule_that_this_release_lacks():
+    findings = [Finding("later", "error", f"t{n}", "a", "a", "/a", "a is odd") for n in range(4)]
+    assert "t0: a is odd; 4 properties of 4 tools have this [later]" in str(SchemaError(findings))
