@@ -16,6 +16,11 @@ from safetools._tools.declaration import Declaration
 
 TYPED_FIELD, JSON_FIELD = "parameters", "parameters_json_schema"
 _PASSED_ON = ("description", "behavior", "response_json_schema", "responseJsonSchema")
+# The forms that Gemini refuses in either field, by the rule that reports each.
+_REWRITTEN = {
+    "old-draft-keyword": modern.has_tuple_items,
+    "root-not-object": modern.has_bare_branches,
+}
 
 
 class Destination(NamedTuple):
@@ -55,17 +60,16 @@ def _reason_to_move(graph: Graph, backend: Backend, ignore: Container[str]) -> s
     for rule, run, moves_on in CHECKS[Subject.SCHEMA] if graph.typed else ():
         if backend in moves_on and rule.name not in ignore and any(run(graph)):
             return rule.name
-    if modern.has_tuple_items(graph) and "old-draft-keyword" not in ignore:
-        return "old-draft-keyword"
-    if modern.has_bare_branches(graph) and "root-not-object" not in ignore:
-        return "root-not-object"
+    for name, has_the_form in _REWRITTEN.items():
+        if name not in ignore and has_the_form(graph):
+            return name
     return None
 
 
 def rules_that_move() -> set[str]:
     """The rules that a policy must ignore to have schemas sent as a plain client sends them."""
     typed = {rule.name for rule, _, moves_on in CHECKS[Subject.SCHEMA] if moves_on}
-    return typed | {"old-draft-keyword", "root-not-object"}
+    return typed | _REWRITTEN.keys()
 
 
 def gemini_fields(declaration: Declaration, ignore: Container[str] = ()) -> dict[str, Any]:

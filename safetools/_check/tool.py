@@ -10,6 +10,7 @@ from safetools._base.names import is_tool_name, quoted
 from safetools._base.policy import Policy, can_rename
 from safetools._base.rule_table import (
     CHECKS,
+    PRECAUTION,
     REQUEST_CHECKS,
     RULES,
     Backend,
@@ -120,7 +121,7 @@ class CheckedTool:
 
 
 def _does_harm(name: str) -> bool:
-    return property_rule(name) not in (None, "reserved-word")
+    return property_rule(name) not in (None, PRECAUTION)
 
 
 def check(

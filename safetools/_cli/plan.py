@@ -31,15 +31,12 @@ def plan(
     policies: Policies,
 ) -> None:
     """Show what Gemini will see: what changes or, as JSON, the wire declarations."""
-    checked: list[CheckedTool] = []
     findings = []
     declarations: list[tuple[CheckedTool, Container[str]]] = []
     for each in all_targets([] if target is None else [target], servers):
-        tools, found = check_set(
-            one_set(each), policy := policies.for_target(each), structure=False
-        )
+        written, policy = one_set(each), policies.for_target(each)
+        tools, found = check_set(written, policy, structure=False)
         declarations += ((tool, policy.ignore) for tool in tools)
-        checked += tools
         findings += found
     if findings:
         click.echo(formats.text(findings), err=True)
@@ -51,8 +48,8 @@ def plan(
     rows = [row for each in declarations for row in _rows(*each)]
     for line in formats.table(("TOOL", "ORIGINAL", "ON THE WIRE"), rows):
         click.echo(line)
-    renamed = sum(bool(each.wire_fields) for each in checked)
-    click.echo(f"{renamed} of {counted(len(checked), 'tool')} renamed.")
+    renamed = sum(bool(tool.wire_fields) for tool, _ in declarations)
+    click.echo(f"{renamed} of {counted(len(declarations), 'tool')} renamed.")
 
 
 def _rows(checked: CheckedTool, ignore: Container[str]) -> Iterator[tuple[str, str, str]]:

@@ -161,9 +161,9 @@ class JudgedExchange(Exchange):
         is_under_way = self._waits_for_the_end is False or "error" in chunk
         if is_under_way or self._has_shown:
             return False
-        open_calls = [call for call in reply.first_calls if not call.is_closed]
         if not attempts.may_retry or (may_go_ahead and self._is_harmless(chunk)):
             return False
+        open_calls = [call for call in reply.first_calls if not call.is_closed]
         return any(map(self._withholds, open_calls)) or attempts.may_be_a_leak
 
     def _read(self, answer: Json) -> None:

@@ -4,7 +4,6 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from safetools._report.counts import LATEST, Timeline, TurnClass
 from safetools._report.statistics import Sample, p_value
@@ -23,12 +22,11 @@ class Turns:
     def __init__(self, timelines: Mapping[TurnClass, Timeline]) -> None:
         self._timelines = timelines
 
-    def by(self, *fields: str) -> dict[Any, "Turns"]:
-        """These turns for each value of the fields, the one that began first first."""
-        parts: dict[Any, dict[TurnClass, Timeline]] = {}
+    def by(self, field: str) -> dict[str, "Turns"]:
+        """These turns for each value of a field, the one that began first first."""
+        parts: dict[str, dict[TurnClass, Timeline]] = {}
         for kind, timeline in sorted(self._timelines.items(), key=lambda each: each[1].first):
-            key = tuple(getattr(kind, field) for field in fields)
-            parts.setdefault(key if len(key) > 1 else key[0], {})[kind] = timeline
+            parts.setdefault(getattr(kind, field), {})[kind] = timeline
         return {key: Turns(part) for key, part in parts.items()}
 
     def count(self, test: Weight = lambda kind: True) -> int:
@@ -40,7 +38,7 @@ class Turns:
 
     @property
     def lost_at_first(self) -> int:
-        return self.count(lambda kind: kind.is_first and kind.is_lost)
+        return self.count(_is_lost_at_first)
 
     @property
     def won_back(self) -> int:
@@ -99,7 +97,7 @@ class Turns:
         """Of the labels that the latest turns have, the one that began last."""
         times = ((t, kind.label) for kind, each in self._timelines.items() for t in each.latest)
         running = {label for time, label in sorted(times)[-LATEST:] if time > -math.inf}
-        return str([label for label in self.by("label") if label in running][-1])
+        return [label for label in self.by("label") if label in running][-1]
 
     def recent_surge(self) -> tuple[int, int] | None:
         """How many of the latest requests were lost at first, if that is far more than before."""

@@ -42,11 +42,11 @@ def declarable(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def stand_in() -> None: ...
 
+    bound = bound_keywords(function)
     parameters = [
         each.replace(kind=each.KEYWORD_ONLY)
         for each in signature(function).parameters.values()
-        if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
-        and each.name not in bound_keywords(function)
+        if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL) and each.name not in bound
     ]
     named = function
     while isinstance(function, functools.partial):

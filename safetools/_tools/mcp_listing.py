@@ -46,7 +46,8 @@ async def listed_tools(session: Any) -> list[Any]:
         page = await _page(session, cursors[-1])
         if isinstance(page, list):  # FastMCP's client has read all the pages
             return page
-        listed, cursor = fields_of(page)["tools"], get(fields_of(page), "nextCursor")
+        page = fields_of(page)
+        listed, cursor = page["tools"], get(page, "nextCursor")
         if cursor in cursors[1:]:  # the server may have begun again
             return tools + [tool for tool in listed if tool not in tools]
         tools += listed

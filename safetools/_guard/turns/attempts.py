@@ -13,6 +13,7 @@ from safetools._base.incident import write_incident_once
 from safetools._base.log import first_time, log
 from safetools._base.names import MAX_TOOL_LENGTH, counted, printable, quoted
 from safetools._base.policy import as_options
+from safetools._base.rule_table import PRECAUTION
 from safetools._base.turn import LossKind, Turn
 from safetools._check.tool import suspects
 from safetools._guard.known import token_key
@@ -326,7 +327,7 @@ def _headline(deed: str, turn: Turn) -> str:
 def _suspects(scope: Scope, failing: str | None) -> list[Finding]:
     found = [each for tool in scope.offered.tools for each in suspects(tool)]
     return sorted(
-        found, key=lambda f: (f.tool != failing, f.rule != "keyword", f.rule == "reserved-word")
+        found, key=lambda f: (f.tool != failing, f.rule != "keyword", f.rule == PRECAUTION)
     )
 
 

@@ -92,8 +92,11 @@ def leaked_tool(text: str, offered: KnownTools, has_run: Set[str]) -> str | None
     """
     if tool := _tool(_calls_in_json(text), offered):
         return tool
-    calls = [call for call in _written_calls(text) if _tool(call.names, offered)]
-    tools = [str(_tool(call.names, offered)) for call in calls]
+    calls, tools = [], []
+    for call in _written_calls(text):
+        if tool := _tool(call.names, offered):
+            calls.append(call)
+            tools.append(tool)
     if calls and has_run and _has_other_text(text, calls):
         tools = [tool for tool in tools if not {tool, ANY_TOOL} & has_run]
     return next(iter(tools), None)
@@ -104,12 +107,13 @@ def may_become_a_leak(pieces: list[str], offered: KnownTools, has_run: Set[str])
     if len(pieces) > _MOST_PIECES_READ and len(pieces).bit_count() > 1:
         return True  # from here on, only each time that their number has doubled
     text = "".join(pieces)
-    opening = "".join(_FENCE.sub("", text).lstrip()[:500].split())
+    body = _FENCE.sub("", text).lstrip()
+    opening = "".join(body[:500].split())
     if not _opens_as_a_leak(opening, offered):
         return False
     if opening.startswith(("{", "[")):
         try:
-            _, end = json.JSONDecoder().raw_decode(body := _FENCE.sub("", text).lstrip())
+            _, end = json.JSONDecoder().raw_decode(body)
         except (ValueError, RecursionError):
             return True
         return not body[end:].strip().strip("`") and bool(leaked_tool(body[:end], offered, has_run))
