@@ -16,7 +16,7 @@ from click.testing import CliRunner
 from google import genai
 from google.genai import types
 
-from safetools import SchemaError, Toolbox, plan
+from safetools import GuardedClient, SchemaError, Toolbox, plan
 from safetools._cli import main
 
 ROOT = Path(__file__).parent.parent
@@ -175,3 +175,48 @@ def response_parts(sent):
         (each.get("mimeType") or each["mime_type"], base64.urlsafe_b64decode(each["data"]))
         for each in blobs
     ]
+
+
+DROP = object()  # in a scripted stream, the line drops here
+
+
+class Scripted:
+    """A transport with an answer for each request: JSON, a list for a stream, or an HTTP status."""
+
+    def __init__(self, *answers):
+        self.answers, self.bodies, self.deleted = list(answers), [], []
+
+    def client(self, make=None, http_options=(), **keywords):
+        options = {**mock_options(self.handle), **dict(http_options)}
+        return (make or GuardedClient)(api_key="k", http_options=options, **keywords)
+
+    def handle(self, request):
+        if request.method == "DELETE":
+            self.deleted.append(request.url.path.rpartition("/")[2])
+            return httpx.Response(200, json={})
+        self.bodies.append(json.loads(request.content or "{}"))
+        answer = self.answers.pop(0)
+        answer = answer(self.bodies[-1]) if callable(answer) else answer
+        if answer is DROP:
+            raise httpx.ReadError("the line dropped")
+        if isinstance(answer, int):
+            return httpx.Response(answer, json={"error": {"code": answer, "message": "scripted"}})
+        if isinstance(answer, dict):
+            return httpx.Response(400 if "error" in answer else 200, json=answer)
+        headers = {"content-type": "text/event-stream"}
+        return httpx.Response(200, headers=headers, stream=_Body(answer))
+
+
+class _Body(httpx.SyncByteStream, httpx.AsyncByteStream):
+    def __init__(self, chunks):
+        self.chunks = chunks
+
+    def __iter__(self):
+        for each in self.chunks:
+            if each is DROP:
+                raise httpx.ReadError("the line dropped")
+            yield sse(each)
+
+    async def __aiter__(self):
+        for each in self:
+            yield each
