@@ -2,7 +2,6 @@
 
 import logging
 
-from safetools import MalformedCallError
 from safetools.testing import FakeGemini
 
 REQUESTS = 200
@@ -11,10 +10,7 @@ CONFIG = {"tools": [{"function_declarations": [{"name": "forecast", "parameters"
 
 
 def is_lost(client) -> bool:
-    try:
-        response = client.models.generate_content(model="m", contents="Rain?", config=CONFIG)
-    except MalformedCallError:
-        return True
+    response = client.models.generate_content(model="m", contents="Rain?", config=CONFIG)
     return not response.function_calls
 
 

@@ -22,6 +22,7 @@ from safetools._cli import main
 ROOT = Path(__file__).parent.parent
 NO_TRUST = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # spares each client loading certificates
 LOG = {"retry_malformed": 0, "on_malformed": "log"}  # a lost turn is only logged
+RAISE = {"retry_malformed": 0, "on_malformed": "raise"}
 STRING = {"type": "string"}
 YAML = (
     "- name: send\n  parameters:\n    type: object\n    properties:\n      from: {type: string}\n"
@@ -91,6 +92,11 @@ def echoing(declaration, **options):
 
 def answer(declaration, args, **options):
     return results(echoing(declaration, **options).respond([call(declaration["name"], args)]))[0]
+
+
+def posts(gemini):
+    """The bodies of the requests for a turn, without those that delete a lost interaction."""
+    return [request.body for request in gemini.requests if request.method == "POST"]
 
 
 def events(logs, name):

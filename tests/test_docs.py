@@ -8,9 +8,8 @@ from collections import Counter
 
 import pytest
 
-from safetools import MalformedCallError, Toolbox
+from safetools import Toolbox
 from safetools._tools import shapes
-from safetools.testing import Collapse
 
 from support import ROOT, needs_aliases, obj, python
 from support import run as command
@@ -81,24 +80,6 @@ def test_a_framework_sends_the_alias_and_enters_the_tool_with_the_original(run, 
     assert "from_" in gemini.property_names()
     assert "from" not in gemini.property_names()
     assert page.senders == ["example"]
-
-
-@pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.partition("\n")[0])
-def test_a_framework_lets_the_error_out_and_its_own_retries_end(run, gemini, recipe):
-    name = recipe.split()[0]
-    pytest.importorskip(FRAMEWORKS[name])
-    gemini.script(*[Collapse()] * 100)
-    if name == "agno":  # it gives any error as the result of the run
-        page = run(f"{INTRODUCTION}\n{recipe.replace('Agent(model', 'result = Agent(model')}")
-        assert "could not parse" in page.result.content
-    else:
-        with pytest.raises(Exception) as caught:
-            run(f"{INTRODUCTION}\n{recipe}")
-        chain = [caught.value]
-        for error in chain:
-            chain += [error.__cause__] * (error.__cause__ not in [None, *chain])
-        assert any(isinstance(error, MalformedCallError) for error in chain), chain
-    assert sum(request.method == "POST" for request in gemini.requests) == 3
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ OUTPUTS = {
     "service/demo.py": [
         "GET /messages?from=cy (Bearer ann-token)",
         "DELETE /messages/7 (Bearer ann-token)",
-        "Bo, who may only read: delete it.\n  Nothing ran",
+        "Bo, who may only read: delete it.\n  {'error': 'There is no tool named",
         "Kept the old tools",
         "calendar.yaml:7:11",
         'POST /events {"for": 30}(Bearer ann-token)',

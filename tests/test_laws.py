@@ -69,7 +69,7 @@ def test_law_1_no_refused_name_is_missed_or_left(schema, policy):
 @settings(max_examples=40)
 @given(schemas(), POLICIES, st.integers())
 def test_laws_1_and_2_each_side_sees_only_its_own_names(server, schema, policy, seed):
-    client, planned = server.guarded(**policy), planned_or_none(schema, policy)
+    client, planned = server.guarded(**policy, **LOG), planned_or_none(schema, policy)
     server.requests.clear()
     if planned is None:
         with pytest.raises(SchemaNameError):
@@ -213,16 +213,17 @@ PIECES = st.sampled_from(
 @given(
     schema=st.none() | schemas(),
     pieces=st.lists(PIECES, min_size=1, max_size=4),
-    args=st.none() | st.just({}) | st.just({"a": 1, "other": [{"b": None}]}),
+    has_call=st.booleans(),
     wants_json=st.booleans(),
 )
-def test_law_4_a_healthy_exchange_is_a_plain_clients(api, schema, pieces, args, wants_json):
+def test_law_4_a_healthy_exchange_is_a_plain_clients(api, schema, pieces, has_call, wants_json):
     assume("".join(pieces).strip())
     if schema:  # the same schema, with safe names
         schema = json.loads(re.sub(r'"(?:in|from|\$x)"|(?<=/)from', safe_name, json.dumps(schema)))
         schema["type"] = "object"
-    else:
-        args = None
+    args = None
+    if schema and has_call:  # a key that is spare, beside all that are declared
+        args = dict.fromkeys([*declared_names(schema), "spare"], 1)
     guard = functools.partial(GuardedClient, auto_rename=True)
     guarded = Recording(pieces, args).converse(guard, api, schema, wants_json)
     plain = Recording(pieces, args).converse(genai.Client, api, schema, wants_json)

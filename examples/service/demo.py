@@ -47,8 +47,8 @@ async def main(gemini: FakeGemini, folder: Path, api_url: str) -> None:
         print(prompt)
         gemini.script(call, then)
         text = "".join([each async for each in assistant.answer(user, histories[user], prompt)])
-        result = gemini.requests[-1].body["contents"][-1]["parts"][0].get("functionResponse")
-        print(f"  {result['response'] if result else 'Nothing ran'} -> {text}")
+        result = gemini.requests[-1].body["contents"][-1]["parts"][0]["functionResponse"]
+        print(f"  {result['response']} -> {text}")
 
     await say(ANN, "Ann: any mail from Cy?", Call("list_mail", {"from_": "cy"}))
     await say(ANN, "Ann: delete it.", Call("delete_mail", {"id_": 7.0}))

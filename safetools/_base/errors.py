@@ -68,7 +68,7 @@ class TranslationError(SafetoolsError, ValueError):
 
 
 class MalformedCallError(SafetoolsError):
-    """A lost turn: one that gave neither a call nor an answer.
+    """A lost turn: one that gave neither a call nor an answer. Its notes say what to try.
 
     Attributes:
         kind: The turn's outcome, such as `"malformed"` or `"empty"`.

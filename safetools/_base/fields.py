@@ -82,9 +82,12 @@ def without(holder: Json, *fields: str) -> Json:
 
 def listed(field: Any) -> list[Any]:
     """The members of a repeated field, including those that are no objects."""
-    if isinstance(field, (list, tuple)):
-        return [member for item in field for member in listed(item)]
-    return [] if field is None else [field]
+    if not isinstance(field, (list, tuple)):
+        return [] if field is None else [field]
+    members: list[Any] = []
+    for item in field:
+        members += [item] if isinstance(item, dict) else listed(item)
+    return members
 
 
 def keys_in(value: Any) -> Iterator[str]:

@@ -4,7 +4,7 @@ import difflib
 import enum
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 # Written out, not taken from the `keyword` module, so that every Python gives the same findings.
 KEYWORDS = frozenset(
@@ -26,6 +26,9 @@ MAX_TOOL_LENGTH = 128
 _RUNNER_COMMAND = re.compile(r"^\s*::|##(?=(?:vso)?\[)")
 _TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]*")
 
+_WORD = re.compile(r"[\w-]*", re.ASCII)
+_LONG_NUMBER = re.compile(r"[0-9][0-9_.:-]+[0-9]")
+
 
 class Likeness(float, enum.Enum):
     """How alike two names must be, by what it costs to be wrong."""
@@ -41,6 +44,17 @@ def is_identifier(name: str) -> bool:
 
 def is_tool_name(name: str) -> bool:
     return len(name) <= MAX_TOOL_LENGTH and _TOOL_NAME.fullmatch(name) is not None
+
+
+def as_much_as_a_name(written: str, known: Container[str]) -> str:
+    """A name or a key that a model made up, with `*` for all that may be the user's data.
+
+    With `send` among the `known`, `send(to='bo')` is `send*`. `from4111` is `from*`.
+    """
+    if is_tool_name(written):
+        return _LONG_NUMBER.sub("*", written)
+    word = next(_WORD.finditer(written))[0]
+    return f"{word}*" if word in known else "*"
 
 
 def closest(name: object, choices: Iterable[str], likeness: Likeness = Likeness.SOME) -> str | None:

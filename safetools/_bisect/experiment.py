@@ -24,7 +24,7 @@ from safetools._client.sdk.hooks import Client
 from safetools._client.sdk.proxy import models_of
 from safetools._guard.generate.parts import AnswerParts
 from safetools._guard.guard import Guard
-from safetools._guard.scope import CallTranslator, Scope, with_names
+from safetools._guard.scope import Scope, with_names
 from safetools._guard.turns.outcomes import kinds_of_loss
 from safetools._toolbox.registered import builtin_tool
 from safetools._tools.declaration import Declaration
@@ -185,7 +185,7 @@ def _in_original_names(body: Json, request: FailingRequest, policy: Policy) -> A
     """The request's history in the application's names, so that a trial's rename applies to it."""
     guard = Guard(policy, mode="trial")
     scope = Scope(guard, guard.checker.check(request.declarations_as_json(), is_gemini=True))
-    turn = AnswerParts(CallTranslator(scope))
+    turn = AnswerParts(scope)
 
     def restore(part: Json) -> Any:
         try:

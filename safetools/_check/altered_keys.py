@@ -1,4 +1,4 @@
-"""Finds keys that a model has mangled, such as `from1_` for `from`.
+"""Finds keys that a model has put in place of declared ones, such as `from1_` for `from`.
 
 See https://github.com/vercel/ai/issues/4872.
 """
@@ -7,14 +7,12 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from safetools._base.fields import keys_in
-from safetools._base.names import KEYWORDS
+from safetools._base.names import KEYWORDS, closest
 from safetools._check.tool import CheckedTool
 from safetools._schema.node import Step
-from safetools._schema.outline import Outlines
+from safetools._schema.outline import UnnamedKey
 from safetools._schema.patterns import Matcher
 
-_SEPARATORS = re.compile("[-_ ]")
 _PUT_IN = re.compile("[0-9_]")
 
 
@@ -27,41 +25,34 @@ class AlteredKey(NamedTuple):
 
 
 def altered_keys(tool: CheckedTool, args: Any, matcher: Matcher) -> Iterator[AlteredKey]:
-    """The mangled keys in `args`, which are in original names.
+    """The keys in `args`, which are in original names, that stand in place of declared ones.
 
-    Such a key is a declared one with digits put in, or in another case or with other separators, in
-    an object that lacks the declared one. Where the schema has room for other keys, only a keyword
-    or an alias with digits or `_` put in counts.
+    That is any key which the schema does not list, in an object that lacks one which it does. Where
+    the schema has room for other keys, only a keyword or an alias with digits or `_` put in counts.
     """
-    graph = tool.graph
-    if graph is None or all(key in tool.property_names for key in keys_in(args)):
+    if not (outlines := tool.outlines):
         return
-    names_by_letters: dict[str, set[str]] = {}
-    for name, wire_name in [*((n, n) for n in tool.property_names), *tool.aliases]:
-        names_by_letters.setdefault(_letters(wire_name), set()).add(name)
-    for path, key, holder, outline in Outlines(graph).unnamed_keys(args, matcher):
-        for name in sorted(names_by_letters.get(_letters(str(key)), ())):
-            if name in outline.declared and name not in holder:
-                alias = tool.plan._translator.path([*path, name], to_wire=True, matcher=matcher)[-1]
-                if outline.is_closed:
-                    is_mangled = any(_is_padded(_bare(key), _bare(each)) for each in (name, alias))
-                else:
-                    is_mangled = name in KEYWORDS and _is_padded(key, name)
-                    is_mangled |= alias != name and _is_padded(key, str(alias))
-                if is_mangled:
-                    yield AlteredKey(path, key, graph.path(outline.declared[name][0]))
-                    break
+    for unnamed in outlines.unnamed_keys(args, matcher):
+        path, key, holder, outline = unnamed
+        missing = [name for name in outline.declared if name not in holder]
+        if outline.is_closed:
+            meant = closest(key, missing) or next(iter(missing), None)
+        else:
+            meant = next((n for n in missing if _is_mangled(unnamed, n, tool, matcher)), None)
+        if meant is not None:
+            yield AlteredKey(path, key, outlines.graph.path(outline.declared[meant][0]))
 
 
-def _bare(name: object) -> str:
-    return _SEPARATORS.sub("", str(name)).casefold()
-
-
-def _letters(name: str) -> str:
-    return _PUT_IN.sub("", _bare(name))
+def _is_mangled(unnamed: UnnamedKey, name: str, tool: CheckedTool, matcher: Matcher) -> bool:
+    key = str(unnamed.key)
+    if name in KEYWORDS and _is_padded(key, name):
+        return True
+    alias = tool.plan._translator.path([*unnamed.path, name], to_wire=True, matcher=matcher)[-1]
+    return alias != name and _is_padded(key, str(alias))
 
 
 def _is_padded(key: str, name: str) -> bool:
     """Whether `key` is `name` with digits or `_` put in."""
     rest = iter(key)
-    return _letters(key) == _letters(name) and all(character in rest for character in name)
+    has_its_letters = _PUT_IN.sub("", key) == _PUT_IN.sub("", name)
+    return has_its_letters and all(character in rest for character in name)

@@ -31,6 +31,7 @@ from safetools._check.rules.structure import title_annotation
 from safetools._check.rules.tools import ToolToSend
 from safetools._schema.graph import Graph
 from safetools._schema.node import Node, NodeDefect, pointer
+from safetools._schema.outline import Outlines
 from safetools._schema.snapshot import LimitError
 from safetools._schema.typed import beyond_typed_schema
 from safetools._tools.declaration import Declaration
@@ -83,6 +84,10 @@ class CheckedTool:
         return {(rename.name, rename.alias) for rename in self.renames()}
 
     @lazy
+    def renamed_keys(self) -> frozenset[str]:
+        return frozenset(name for name, _ in self.aliases)
+
+    @lazy
     def declared_keys(self) -> frozenset[str]:
         """The names that are declared at any depth, and their aliases."""
         return frozenset([*self.property_names, *(alias for _, alias in self.aliases)])
@@ -105,6 +110,16 @@ class CheckedTool:
     def graph(self) -> Graph | None:
         """The original schema that the plan follows."""
         return next((each.graph for each in reversed(self.schemas.values())), None)
+
+    @lazy
+    def is_flat(self) -> bool:
+        """Whether all its properties are those of one object."""
+        return not self.graph or len(self.graph.objects) < 2
+
+    @lazy
+    def outlines(self) -> Outlines | None:
+        """Which keys that schema takes at each place of a call's arguments."""
+        return Outlines(self.graph) if self.graph else None
 
     def detached(self) -> "CheckedTool":
         """This tool with only its name and schemas, and sharing nothing with the caller's."""

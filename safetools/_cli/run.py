@@ -40,7 +40,7 @@ _CANNOT_BE_RUN, _NOT_FOUND = 126, 127  # as in a shell
 @click.option(
     "--on-malformed",
     type=click.Choice(["log", "raise"]),
-    help="What to do with a turn that is still lost. By default its kind decides.",
+    help="What to do with a turn that is still lost. By default it is logged, and returned.",
 )
 @click.option(
     "--act-on",

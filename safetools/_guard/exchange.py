@@ -1,64 +1,105 @@
-"""`Exchange`: one request and its answers. The hooks on the SDK know only this interface."""
+"""`Exchange`: one request and its answers. The hooks on the SDK know only this interface.
 
-import contextlib
+An exchange does no I/O. Where it needs a request of its own, as for a retry, it is a generator like
+httpx's `auth_flow`: it yields an `Errand`, and is sent what was `Received`.
+"""
+
 import json
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Awaitable, Callable, Generator, Iterable
+from typing import Any, NamedTuple, TypeVar
 
 from safetools._base.errors import TranslationError
 from safetools._guard.guard import Guard
+
+T = TypeVar("T")
+
+
+class Errand(NamedTuple):
+    """One HTTP request of the guard's own, to be sent once and read to its end."""
+
+    body: Any
+    timeout: float | None
+    deletes: str = ""  # the id of an interaction, in place of a body
+
+
+class Received(NamedTuple):
+    """An answer as JSON: the chunks of a stream, or a whole one as the only item."""
+
+    chunks: list[Any]
+    response: Any = None  # that of an errand, for its headers; `None` if the errand failed
+    is_stream: bool = False
+
+
+Flow = Generator[Errand, Received, T]
+
+
+def finished(result: T) -> Flow[T]:
+    """A flow with no errand."""
+    yield from ()
+    return result
+
+
+def run_flow(flow: Flow[T], send: Callable[[Errand], Received]) -> T:
+    try:
+        errand = next(flow)
+        while True:
+            errand = flow.send(send(errand))
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
+
+
+async def run_flow_async(flow: Flow[T], send: Callable[[Errand], Awaitable[Received]]) -> T:
+    try:
+        errand = next(flow)
+        while True:
+            errand = flow.send(await send(errand))
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
 
 
 class Exchange:
     """A checked request. This base class leaves its answers as they are.
 
-    A caller sends `body` once for each of `attempts()`. If `reads_answers`, it passes a whole
-    answer through `restore`, an HTTP error to `rejected`, and a stream through `relay`.
+    A hook sends `body`. If `reads_answers`, it passes a whole answer through `restore`, an HTTP
+    error through `rejected`, and a stream through `relay`.
     """
 
     reads_answers = False
+    has_read_all = False  # the stream has said that it is over, though its line may stay open
 
     def __init__(self, guard: Guard, body: Any) -> None:
         self.guard = guard
         self.body = body
 
-    @property
-    def is_retrying(self) -> bool:
-        """Whether the latest attempt has been given up for another."""
-        return False
-
-    def attempts(self) -> Iterator[bool]:
-        """An item for each time that the request is to be sent: whether that is a retry."""
-        yield False
-
-    def fall_back(self) -> bool:
-        """After an attempt has failed: whether the answer to the one before stands instead."""
-        return False
-
-    @contextlib.contextmanager
-    def falling_back(self) -> Iterator[None]:
-        """A block that makes one attempt. Its error is dropped if an earlier answer stands."""
-        try:
-            yield
-        except Exception:
-            if not self.fall_back():
-                raise
-
     def inside(self, wrapper: Callable[["Exchange"], "Exchange"]) -> "Exchange":
         """This exchange, for chunks in the form that `wrapper` reads."""
         return wrapper(self)
+
+    def restore(self, text: str) -> Flow[Received | None]:
+        """What the caller gets for a whole answer, or `None` if that goes on as it came."""
+        answer = text
+        try:
+            if not isinstance(answer := parsed(text), dict):
+                return None
+            final = yield from self._restored(answer)
+        except TranslationError as error:
+            self.guard.note_untranslated(error, answer)
+            raise
+        return None if final.chunks[0] is answer else final
+
+    def _restored(self, answer: Any) -> Flow[Received]:
+        return finished(Received([self.translate(answer)]))
 
     def translate(self, answer: Any) -> Any:
         """A whole answer in original names; the same object if nothing changes."""
         return answer
 
-    def restore(self, text: str) -> str:
-        """`translate`, on JSON text."""
-        return restored_text(self.guard, text, self.translate)
-
-    def rejected(self, text: str, status: int) -> None:
-        """Take note of the body of an HTTP error."""
+    def rejected(self, text: str, status: int) -> Flow[Received | None]:
+        """What the caller gets in place of an HTTP error, if anything."""
+        return finished(None)
 
     def notes(self, rejection: str) -> Iterable[str]:
         """What to add to a 400 with this text."""
@@ -68,9 +109,9 @@ class Exchange:
         """The chunks to hand on in place of this one."""
         return [self.translate(chunk)]
 
-    def end_of_stream(self) -> Iterable[Any]:
-        """The chunks that were still held back when the server ended the stream."""
-        return ()
+    def end_of_stream(self) -> Flow[Received]:
+        """The chunks to hand on once the server has ended the stream."""
+        return finished(Received([]))
 
     def before_error(self) -> Iterable[Any]:
         """The chunks to hand on before an exception ends the stream."""
@@ -80,22 +121,14 @@ class Exchange:
         """Take note that the stream is over, however it ended."""
 
 
-def restored_text(guard: Guard, text: str, translate: Callable[[Any], Any]) -> str:
-    """JSON text after `translate`; the same object if nothing changes."""
-    answer: Any = text
+def parsed(text: str) -> Any:
+    """The JSON of an answer, or `None` if it has none, which the SDK will say."""
     try:
-        try:
-            answer = json.loads(text)
-        except ValueError:
-            return text  # the SDK says that it is not JSON
-        except RecursionError:
-            raise TranslationError("the answer is nested too deeply to be read") from None
-        translated = translate(answer)
-    except TranslationError as error:
-        error.response = error.response or answer
-        guard.note_refusal(error)
-        raise
-    return text if translated is answer else json.dumps(translated)
+        return json.loads(text)
+    except ValueError:
+        return None
+    except RecursionError:
+        raise TranslationError("the answer is nested too deeply to be read") from None
 
 
 class ObservedExchange(Exchange):
@@ -112,28 +145,31 @@ class ObservedExchange(Exchange):
         inner = self._inner
         return ObservedExchange(self.guard, self.body, lambda: wrapper(inner)) if inner else self
 
-    def restore(self, text: str) -> str:
+    def restore(self, text: str) -> Flow[Received | None]:
         self._show(lambda inner: inner.restore(text))
-        return text
+        return finished(None)
 
-    def rejected(self, text: str, status: int) -> None:
+    def rejected(self, text: str, status: int) -> Flow[Received | None]:
         self._show(lambda inner: inner.rejected(text, status))
+        return finished(None)
 
     def restore_chunk(self, chunk: Any) -> Iterable[Any]:
-        self._show(lambda inner: deque(inner.restore_chunk(chunk), 0))
+        self._show(lambda inner: inner.restore_chunk(chunk))
+        if self._inner and self._inner.has_read_all:  # the SDK will not ask for the end
+            self._show(lambda inner: inner.end_of_stream())
         return [chunk]
 
-    def end_of_stream(self) -> Iterable[Any]:
-        self._show(lambda inner: deque(inner.end_of_stream(), 0))
-        return ()
+    def end_of_stream(self) -> Flow[Received]:
+        self._show(lambda inner: inner.end_of_stream())
+        return finished(Received([]))
 
     def close(self) -> None:
         self._show(lambda inner: inner.close())
 
-    def _show(self, step: Callable[[Exchange], object]) -> None:
+    def _show(self, step: Callable[[Exchange], Iterable[object] | None]) -> None:
         """After a fault the turn gets no outcome, since what was missed could look like a loss."""
         inner, self._inner = self._inner, None
         if inner:
             with self.guard.logging_errors_if_observing():
-                step(inner)
+                deque(step(inner) or (), 0)
                 self._inner = inner

@@ -23,6 +23,7 @@ from safetools._base.turn import LOSSES, Turn
 from safetools._guard.checker import Checker, Mode
 from safetools._guard.history import History
 from safetools._guard.known import NO_TOOLS, KnownTools, Memory
+from safetools._guard.turns.limits import Backoff
 
 OnMalformed = Literal["log", "raise"] | Callable[[MalformedCallError], object]
 OnTurn = Callable[[Turn], object]
@@ -40,7 +41,9 @@ class Guard:
 
     policy: Policy
     registered: Callable[[], KnownTools] = lambda: NO_TOOLS
-    on_malformed: OnMalformed | None = None  # by default, the kind of loss decides
+    on_malformed: OnMalformed | None = (
+        None  # by default a loss is logged, and a wrong call taken out
+    )
     retry_malformed: int | None = None
     act_on: Collection[str] = LOSSES
     on_turn: OnTurn | None = None
@@ -68,6 +71,7 @@ class Guard:
         self.checker = Checker(self.policy, self.mode, on_finding)
         self.memory = Memory()
         self.history = History()
+        self.backoff = Backoff()
         self._logged: Lru[bool] = Lru(1_000_000)
 
     def count(self, turn: Turn) -> None:
@@ -95,6 +99,11 @@ class Guard:
             log("warning", "safetools.refused", error=name, tool=tool, findings=found[:_MOST_NAMED])
             for recorder in self.recorders:
                 recorder.refusal(name, tool)
+
+    def note_untranslated(self, error: TranslationError, answer: object) -> None:
+        """Give an error the answer that it is about, and log it."""
+        error.response = error.response or answer
+        self.note_refusal(error)
 
     @contextlib.contextmanager
     def logging_errors_if_observing(self) -> Iterator[None]:

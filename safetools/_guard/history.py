@@ -4,6 +4,7 @@ Gemini 3 signs its turns, and whether other keys would void a signature is not k
 """
 
 import json
+import marshal
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -39,7 +40,7 @@ class History:
     """Calls as the model wrote them, by their identity and the form that the application got."""
 
     def __init__(self) -> None:
-        self._calls: Lru[str] = Lru(_BYTES)
+        self._calls: Lru[bytes] = Lru(_BYTES)
 
     def record(
         self, given: FunctionCall, written: FunctionCall, identity: CallIdentity, *, is_usual: bool
@@ -47,7 +48,7 @@ class History:
         """Remember a call. It `is_usual` if the model wrote it in the names that it was offered."""
         if (key := _key(given)) is None:
             return
-        text = "" if written == given else json.dumps(written)
+        text = b"" if written == given else marshal.dumps(tuple(written))  # a copy, and its size
         for mark in identity.own:
             self._calls.put((key, mark), text, len(text))
         # Two conversations can share a context, and one model's typo must not reach the other.
@@ -55,23 +56,20 @@ class History:
         if is_usual or (not identity.own and self._calls.get(shared) is None):
             self._calls.put(shared, text, len(text))
         if identity.call_id and isinstance(written.name, str):
-            self._calls.put(
-                (str(given.name), str(identity.call_id)), written.name, len(written.name)
-            )
+            name = marshal.dumps(written.name)
+            self._calls.put((str(given.name), str(identity.call_id)), name, len(name))
 
     def as_written(self, given: FunctionCall, identity: CallIdentity) -> FunctionCall | None:
         key = _key(given)
         found = (self._calls.get((key, mark)) for mark in (*identity.own, identity.context))
         if (text := next((each for each in found if each is not None), None)) is None:
             return None
-        if not text:
-            return given
-        name, args, paths = json.loads(text)
-        return FunctionCall(name, args, tuple(paths))
+        return FunctionCall(*marshal.loads(text)) if text else given
 
     def name_as_written(self, name: str, call_id: object) -> str | None:
         """The name in the call that a result answers, if that is not in the same request."""
-        return self._calls.get((name, str(call_id))) if call_id else None
+        written = self._calls.get((name, str(call_id))) if call_id else None
+        return str(marshal.loads(written)) if written else None
 
 
 def _key(call: FunctionCall) -> int | None:

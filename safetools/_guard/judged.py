@@ -1,192 +1,205 @@
-"""The exchange for a model's turn, which retries a lost one. Each API has a subclass.
+"""The exchange for a model's turn, which wins a lost one back. Each API has a subclass.
 
-A stream can be retried only while the caller has nothing but thoughts from it. So while a retry is
-possible, chunks are held for as long as they could still be a leak. A call that must not run is
-held until the stream ends, and is then dropped. A retry that could repeat a call is held whole.
+The first answer stands, unless a retry brings a healthy one. Chunks stay in wire names until they
+are handed on, so nothing of an attempt that is given up is ever translated or remembered.
 """
 
-from collections.abc import Iterable, Iterator
+import functools
+from collections.abc import Iterable
 from typing import Any
 
 from safetools._base.errors import TranslationError
-from safetools._base.fields import Json
-from safetools._guard.exchange import Exchange
-from safetools._guard.turns.attempts import Attempts
+from safetools._base.fields import Json, each
+from safetools._guard.exchange import Errand, Exchange, Flow, Received
+from safetools._guard.turns.attempt import Attempt, Loss
+from safetools._guard.turns.feedback import Feedback, feedback_on
+from safetools._guard.turns.limits import Deadline
+from safetools._guard.turns.past import Past
+from safetools._guard.turns.retries import Action, Decision, decide
+from safetools._guard.turns.stream import State, Stream
 from safetools._guard.turns.transcript import BegunCall, Reply
+
+_SECONDS_TO_DELETE = 2.0
+_UNITS_OF_USAGE = ("modality", "type")  # what tells the items of a list in a usage apart
 
 
 class JudgedExchange(Exchange):
-    """A request for a turn. A subclass gives the layout of one API, in the first six methods."""
+    """A request for a turn. A subclass gives the layout of one API, in the methods that come first.
+
+    `past` is what has run before it, and `deadline` the time that its caller gave it.
+    """
 
     reads_answers = True
 
-    def __init__(self, body: Json, attempts: Attempts) -> None:
-        super().__init__(attempts.scope.guard, body)
-        self._attempts = attempts
-        self._given_up: list[Json] = []  # the answer or the chunks of the loss that is retried
-        self._begin_attempt()
+    def __init__(self, first: Attempt, past: Past, deadline: Deadline) -> None:
+        super().__init__(first.scope.guard, first.sent.body)
+        self._first, self._past, self._deadline = first, past, deadline
+        self._taken = first  # the attempt that the caller gets
+        self._stream = Stream(first)
 
-    def _note(self, reply: Reply, answer: Json) -> None:
-        """Add what a whole answer, or a chunk of a stream, says to `reply`."""
+    def _note(self, reply: Reply, chunk: Json, /) -> State | None:
+        """Add what a whole answer, or a chunk of a stream, says to `reply`.
+
+        Gives the state of a stream whose caller has that chunk, or `None` if the chunk is bare.
+        """
         raise NotImplementedError
 
-    def _translated(self, answer: Json) -> list[Json]:
-        """A whole answer or a chunk in original names. A chunk may become none, or several."""
+    def _note_end(self, reply: Reply) -> None:
+        """Add to `reply` what it means that the server has ended its stream."""
+
+    def _translated(self, chunks: list[Json], *, is_last: bool = False) -> list[Json]:
+        """The caller's next chunks in original names. `is_last` if the server sends no more."""
         raise NotImplementedError
 
-    def _rest(self) -> list[Json]:
-        """What `_translated` still holds at the end of a stream."""
-        return []
+    def _with_feedback(self, body: Json, feedback: Feedback, /) -> Json:
+        """A request that goes on from `body` with what the model is told."""
+        raise NotImplementedError
 
-    def _withholds(self, call: BegunCall) -> bool:
-        """Whether `_translated` keeps a call's arguments back until the call is closed."""
-        return False
+    def _without(self, wrong: list[BegunCall], reply: Reply, chunks: list[Json]) -> list[Json]:
+        """A reply's chunks with a sentence in place of its wrong calls."""
+        raise NotImplementedError
 
-    def _is_harmless(self, chunk: Json) -> bool:
-        """Whether the caller can have this chunk even if its attempt is given up."""
-        return False
+    def _standing(self, held: list[Json]) -> list[Json]:
+        """The rest of a lost turn that stands."""
+        return held
 
-    def _begin_attempt(self) -> None:
-        self._held: list[Json] = []
-        self._waits_for_the_end: bool | None = None  # settled once the turn has a finish reason
-        self._last: Any = None
-        self._has_raised = self._has_shown = False
+    def _in_place_of(self, held: list[Json], retry: list[Json], shown: State) -> list[Json]:
+        """The rest of a turn that a retry has won."""
+        return retry
 
-    @property
-    def is_retrying(self) -> bool:
-        return self._attempts.is_retrying
+    def _with_usage(self, chunks: list[Json], usage: Json) -> list[Json]:
+        raise NotImplementedError
 
-    def attempts(self) -> Iterator[bool]:
-        yield False
-        while self.is_retrying:
-            self._attempts.begin_another()
-            self._begin_attempt()
-            yield True
+    def _stored_as(self, reply: Reply) -> str | None:
+        """The id under which the server keeps a reply."""
+        return None
 
-    def fall_back(self) -> bool:
-        if self._has_shown or not self._attempts.fall_back():
-            return False
-        self._begin_attempt()
-        self._held = self._given_up
-        return True
+    def _no_resuming(self) -> list[Json]:
+        """Chunks that keep the SDK from taking an error of the guard's for a dropped line."""
+        raise NotImplementedError
 
-    def translate(self, answer: Any) -> Any:
-        if not isinstance(answer, dict):
-            return answer
-        self._read(answer)
-        try:
-            (translated,) = self._translated(answer)
-        except TranslationError:
-            self._end_without_acting(answer)
-            raise
-        self._attempts.end(answer)
-        return self._standing([translated])[0]
+    # What the hooks call
+
+    def _restored(self, answer: Json, *, may_raise: bool = True) -> Flow[Received]:
+        self._note(self._first.reply, answer)
+        self._first.last_chunk, self._first.reply.is_final = answer, True
+        return self._settled([answer], State.HOLDING_BACK, may_raise=may_raise)
 
     def restore_chunk(self, chunk: Any) -> Iterable[Any]:
-        if self.is_retrying:
-            return ()
         if not isinstance(chunk, dict):
             return [chunk]
-        reply = self._attempts.reply
+        first, reply = self._first, self._first.reply
         reply.is_stream = True
-        if not self._waits_for_the_end:
-            self._last = chunk
-        self._read(chunk)
-        may_go_ahead = not self._held
-        try:
-            self._held += self._translated(chunk)
-        except Exception as error:
-            self._note_error(error)
-            raise
-        if reply.is_final:
-            return self.end_of_stream()
-        if self._waits(chunk, may_go_ahead):
+        if not reply.has_ended:
+            first.last_chunk = chunk
+        if not (released := self._stream.take(chunk, self._note(reply, chunk))):
             return ()
-        if not (self._has_shown or (may_go_ahead and self._is_harmless(chunk))):
-            self._has_shown, self._attempts.can_be_resent = True, False
         # The caller may leave the stream here, so judge the turn unless its cost is yet to come.
-        is_over = "error" in chunk or reply.tokens is not None
-        if is_over and self._has_ended and not reply.continuation:
-            self._end_without_acting(chunk)
-        return self._release()
-
-    def end_of_stream(self) -> Iterable[Any]:
-        if self.is_retrying:
-            return ()
-        reply = self._attempts.reply
-        reply.is_stream = reply.is_final = True
+        if reply.has_ended and (reply.usage or "error" in chunk):
+            self._end_unretried()
         try:
-            self._held += self._rest()
-            held = self._release()
-            self._attempts.end(self._last)
-        except Exception as error:
-            self._note_error(error)
+            return self._translated(released)
+        except TranslationError as error:
+            self._stream.end()
+            self.guard.note_untranslated(error, chunk)
+            if any(call.is_whole for call in reply.calls):
+                self._end_unretried()
             raise
-        held = self._standing(held)
-        return () if self.is_retrying else held
+
+    def end_of_stream(self) -> Flow[Received]:
+        reply, shown = self._first.reply, self._stream.state
+        reply.is_stream = reply.is_final = True
+        self._note_end(reply)
+        try:
+            return (yield from self._settled(self._stream.end(), shown))
+        except TranslationError as error:
+            self.guard.note_untranslated(error, self._first.last_chunk)
+            raise
 
     def before_error(self) -> Iterable[Any]:
-        held = self._release()
-        is_wrong = self._waits_for_the_end and self._attempts.reply.has_wrong_call
-        return () if is_wrong or self._attempts.must_not_repeat else held
+        if self._stream.state is State.OVER:
+            return self._no_resuming()
+        return self._translated(self._without_wrong_calls(self._first, self._stream.end()))
 
     def close(self) -> None:
         """Judge a turn that was not read to its end, if enough of it was."""
-        reply = self._attempts.reply
-        has_call = any(said.has_whole_call for said in reply.candidates.values())
-        if (
-            reply.is_final
-            or reply.continuation
-            or self._has_ended
-            or (self._has_raised and has_call)
-        ):
-            self._end_without_acting(self._last)
+        if self._first.reply.has_ended or self._first.reply.continuation:
+            self._end_unretried()
 
-    @property
-    def _has_ended(self) -> bool:
-        return self._attempts.reply.has_ended(self._attempts.sent.expectation.candidates)
+    # Winning a turn back
 
-    def _waits(self, chunk: Json, may_go_ahead: bool) -> bool:
-        attempts, reply = self._attempts, self._attempts.reply
-        if attempts.must_not_repeat:
-            return True
-        if not attempts.may_act:
-            return False
-        if self._waits_for_the_end is None and self._has_ended and not reply.continuation:
-            self._waits_for_the_end = attempts.would_act()
-        if not self._waits_for_the_end and reply.has_wrong_call and attempts.would_act():
-            self._waits_for_the_end = True
-        if self._waits_for_the_end:
-            return True
-        is_under_way = self._waits_for_the_end is False or "error" in chunk
-        if is_under_way or self._has_shown:
-            return False
-        if not attempts.may_retry or (may_go_ahead and self._is_harmless(chunk)):
-            return False
-        open_calls = [call for call in reply.first_calls if not call.is_closed]
-        return any(map(self._withholds, open_calls)) or attempts.may_be_a_leak
+    def _settled(self, held: list[Json], shown: State, *, may_raise: bool = True) -> Flow[Received]:
+        """The rest of the turn for the caller, once the first attempt is over."""
+        first = self._first
+        if first.is_judged or not first.is_lost:
+            self._end_unretried()
+            return Received(self._translated(self._without_wrong_calls(first, held), is_last=True))
+        attempts, received, decision = yield from self._retried(shown)
+        held = self._without_wrong_calls(first, held)
+        if decision.action is Action.TAKE_RETRY:
+            self._taken, response = attempts[-1], received.response
+            retry = self._without_wrong_calls(self._taken, received.chunks)
+            chunks = self._in_place_of(held, retry, shown)
+        else:
+            response, chunks = None, self._standing(held)
+        for name in dict.fromkeys(self._stored_as(one.reply) for one in attempts):
+            if name and name != self._stored_as(self._taken.reply):
+                yield from self._deleted(name)
+        if self._taken is first:
+            Loss(first, len(attempts), decision.obstacle).report(may_raise=may_raise)
+        if usages := [one.reply.usage for one in attempts if one.reply.usage and attempts[1:]]:
+            chunks = self._with_usage(chunks, functools.reduce(_summed, usages))
+        return Received(
+            self._translated(chunks, is_last=True), response, self._taken.reply.is_stream
+        )
 
-    def _read(self, answer: Json) -> None:
-        self._note(self._attempts.reply, answer)
-        if not self._attempts.is_judged:
-            self._attempts.inspect_calls()
+    def _retried(self, shown: State) -> Flow[tuple[list[Attempt], Received, Decision]]:
+        """Retry a lost turn until `decide` says to stop. Gives the last retry's answer too."""
+        first = latest = self._first
+        attempts, received = [first], Received([])
+        while True:
+            decision = decide(first, latest, shown, self._past, self._deadline)
+            latest.count(retried=decision.action is Action.RETRY)
+            if decision.action is not Action.RETRY:
+                break
+            body = self._with_feedback(latest.sent.body, feedback_on(latest))
+            received = yield Errand(body, self._deadline.begin_retry())
+            attempts.append(latest := self._read_retry(latest.followed_by(body), received))
+        is_won = decision.action is Action.TAKE_RETRY
+        self.guard.backoff.note(first.sent.model, was_retried=latest is not first, is_won=is_won)
+        return attempts, received, decision
 
-    def _standing(self, answers: list[Json]) -> list[Json]:
-        """What the caller gets for an attempt that has ended, if no later one is better."""
-        if not self._attempts.is_overruled:
-            self._given_up = answers
-        return self._given_up
+    def _read_retry(self, retry: Attempt, received: Received) -> Attempt:
+        reply = retry.reply
+        reply.is_stream, reply.expected = received.is_stream, 1
+        for chunk in each(received.chunks):
+            self._note(reply, chunk)
+        reply.is_final = True
+        reply.is_unfinished |= received.response is None
+        return retry
 
-    def _release(self) -> list[Json]:
-        held, self._held = self._held, []
-        return held
+    def _deleted(self, name: str) -> Flow[None]:
+        if (seconds := min(self._deadline.seconds_left, _SECONDS_TO_DELETE)) > 0:
+            yield Errand(None, seconds, deletes=name)
 
-    def _end_without_acting(self, answer: Any) -> None:
-        self._attempts.can_be_resent = False
-        self._attempts.end(answer, may_raise=False)
+    def _without_wrong_calls(self, attempt: Attempt, chunks: list[Json]) -> list[Json]:
+        wrong = attempt.calls_to_take_out()
+        return self._without(wrong, attempt.reply, chunks) if wrong else chunks
 
-    def _note_error(self, error: Exception) -> None:
-        self._has_raised = True
-        if isinstance(error, TranslationError):
-            error.response = error.response or self._last
-            self.guard.note_refusal(error)
+    def _end_unretried(self) -> None:
+        self._first.end(may_raise=False)
+
+
+def _summed(one: Any, other: Any) -> Any:
+    """Two usages as one, as the SDK sums those of a continued turn."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return {key: _summed(one.get(key), other.get(key)) for key in one | other}
+    if isinstance(one, list) and isinstance(other, list):
+        items: dict[str, Any] = {}
+        for item in each([one, other]):
+            unit = str([item.get(key) for key in _UNITS_OF_USAGE])
+            items[unit] = _summed(items.get(unit), item)
+        return list(items.values())
+    if type(one) is int and type(other) is int:
+        return one + other
+    return one if other is None else other

@@ -3,11 +3,11 @@
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from safetools._base.locks import lazy
 from safetools._base.log import first_time, log
-from safetools._base.lru import Lru
+from safetools._base.lru import Lru, fingerprint
 from safetools._base.turn import NameSafety
 from safetools._check.tool import CheckedTool
 
@@ -117,6 +117,14 @@ def log_move(tool: str, field: str, reason: str) -> None:
         log("info", "safetools.moved", tool=tool, field=field, reason=reason)
 
 
+class StoredCalls(NamedTuple):
+    """The calls of an interaction that the server holds, as steps."""
+
+    steps: list[Any]
+    errors: list[Any]  # the results of its wrong calls, which the application never got
+    answered_id: object  # the interaction whose calls its input answered
+
+
 class Memory:
     """The tools behind each cache, batch, interaction and Live handle, and open streams' state.
 
@@ -137,6 +145,12 @@ class Memory:
             self._tools.put(known.serial_number, known, known.size)
         numbers = tuple(known.serial_number for known in sets)
         self._ids.put(_key(kind, name), numbers, len(name) + 8 * len(numbers))
+
+    def store_calls(self, interaction_id: str, calls: StoredCalls) -> None:
+        self.streams.put((interaction_id, "calls"), calls, len(fingerprint(calls) or b""))
+
+    def stored_calls(self, interaction_id: object) -> StoredCalls | None:
+        return self.streams.get((str(interaction_id), "calls")) if interaction_id else None
 
     def recall(self, kind: str, name: object) -> KnownTools:
         """The tools under one id. With no id, there are none."""

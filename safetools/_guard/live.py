@@ -3,25 +3,38 @@
 import functools
 import json
 from collections.abc import Iterable
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from safetools._base.errors import SchemaError
-from safetools._base.fields import Json, each, edit, get, without
+from safetools._base.errors import SchemaError, TranslationError
+from safetools._base.fields import Json, each, edit, get, replace, without
 from safetools._base.rule_table import Backend
 from safetools._check.placement import Destination
-from safetools._guard.exchange import restored_text
+from safetools._guard.exchange import parsed
+from safetools._guard.generate.editing import error_response
 from safetools._guard.generate.parts import AnswerParts, HistoryParts
 from safetools._guard.generate.reading import finish_reason, note_call, note_part
 from safetools._guard.generate.request import tools_to_wire, without_misplaced_media
 from safetools._guard.guard import Guard
+from safetools._guard.interactions.editing import error_step
 from safetools._guard.interactions.events import Events
 from safetools._guard.interactions.reading import note_event
 from safetools._guard.interactions.steps import Steps
 from safetools._guard.known import NO_TOOLS, UNSEEN, KnownTools
-from safetools._guard.scope import CallTranslator, Scope
-from safetools._guard.turns.attempts import Attempts
-from safetools._guard.turns.transcript import ANY_TOOL, Expectation, Reply, SentRequest
+from safetools._guard.scope import Scope
+from safetools._guard.turns.attempt import Attempt
+from safetools._guard.turns.transcript import ANY_TOOL, BegunCall, Expectation, Reply, SentRequest
+from safetools._guard.turns.wrong_calls import correction
 from safetools._guard.untranslated import check_untranslated
+
+_SILENCE_IS_FINE = Expectation(may_be_silent=True)
+_Corrections = list[tuple[BegunCall, str]]
+
+
+class Incoming(NamedTuple):
+    """What becomes of a server's frame: the caller's frame, if any, and the guard's own answer."""
+
+    frame: Any
+    answer: Any = None
 
 
 class _Protocol(Protocol):
@@ -29,7 +42,7 @@ class _Protocol(Protocol):
 
     def to_wire(self, frame: Json) -> Any: ...
 
-    def from_wire(self, frame: Any) -> Any: ...
+    def from_wire(self, frame: Any) -> Incoming: ...
 
 
 class Conversation:
@@ -54,10 +67,17 @@ class Conversation:
             raise
         return text if translated is frame else json.dumps(translated)
 
-    def incoming(self, text: str) -> str:
-        if self._protocol is None:
-            return text
-        return restored_text(self._guard, text, self._protocol.from_wire)
+    def incoming(self, text: str) -> Incoming:
+        frame: Any = text
+        try:
+            if self._protocol is None or not isinstance(frame := parsed(text), dict):
+                return Incoming(text)
+            restored, answer = self._protocol.from_wire(frame)
+        except TranslationError as error:
+            self._guard.note_untranslated(error, frame)
+            raise
+        restored = text if restored is frame else restored and json.dumps(restored)
+        return Incoming(restored, answer and json.dumps(answer))
 
 
 class ObservedConversation(Conversation):
@@ -68,10 +88,10 @@ class ObservedConversation(Conversation):
             super().outgoing(text)
         return text
 
-    def incoming(self, text: str) -> str:
+    def incoming(self, text: str) -> Incoming:
         with self._guard.logging_errors_if_observing():
             super().incoming(text)
-        return text
+        return Incoming(text)
 
 
 class _SocketTurns:
@@ -82,26 +102,39 @@ class _SocketTurns:
 
     def start_again(self) -> None:
         self.reply = Reply()
-        self._has_counted_call = False
+        self._number = 1  # a turn after a correction is the next attempt
+        self._awaits_results = False
         self._has_run = frozenset[str]()
 
     def after_frame(
         self, scope: Scope, sent: SentRequest, frame: Any, *, is_complete: bool
-    ) -> None:
-        sent = sent._replace(expectation=Expectation(has_run=self._has_run))
-        attempts, is_counted = Attempts(scope, sent), self._has_counted_call
-        attempts.reply = self.reply
-        self._has_counted_call = self.reply.first.has_whole_call
-        if not (is_complete or self._has_counted_call):
-            return
+    ) -> _Corrections:
+        """Judge a turn that this frame ends. Gives the calls that the guard answers itself."""
+        if not (is_complete or self.reply.first.has_whole_call):
+            return []
+        sent = sent._replace(expectation=_SILENCE_IS_FINE, has_run=self._has_run)
+        attempt, guard = Attempt(scope, sent, self._number), scope.guard
+        attempt.reply, attempt.last_chunk = self.reply, frame
+        wrong, verdict = attempt.calls_to_take_out(), attempt.verdict()
+        are_all_wrong = bool(wrong) and len(wrong) == len(self.reply.calls)
+        is_retried = are_all_wrong and not guard.on_malformed and self._number <= guard.retries
+        # What follows a call belongs to the turn that has been counted, unless it is a bad call.
+        is_news = not self._awaits_results or (
+            verdict and verdict.kind.tried_to_call and not verdict.kind.may_be_done
+        )
+        self._awaits_results |= len(wrong) < len(self.reply.calls)
+        self.reply, self._number = Reply(), self._number + 1 if is_retried else 1
         if is_complete:
             self.start_again()
-        if not is_counted or attempts.verdict().kind.is_lost:
-            attempts.end(frame)
+        if is_retried:
+            attempt.count(retried=True)
+        elif is_news:
+            attempt.end(may_raise=True)
+        return [(call, correction(call, scope, sent.expectation)) for call in wrong]
 
     def after_result(self, names: Iterable[object]) -> None:
         has_run = self._has_run.union(str(name or ANY_TOOL) for name in names)
-        if self._has_counted_call:
+        if self._awaits_results:
             self.start_again()
         self._has_run = has_run
 
@@ -115,10 +148,6 @@ class _LiveSession:
         self._earlier = NO_TOOLS  # a call to a tool that was replaced may be under way
         self._sent = SentRequest("live", "", None)
         self._turns = _SocketTurns()
-
-    def _translator(self) -> CallTranslator:
-        """The translator for one frame. Each gets its own, since the toolbox may change."""
-        return CallTranslator(Scope(self._guard, self._offered, self._earlier))
 
     def to_wire(self, frame: Json) -> Any:
         guard = self._guard
@@ -154,20 +183,24 @@ class _LiveSession:
             self._sent = SentRequest("live", str(get(setup, "model")), frame)
         return frame
 
-    def from_wire(self, frame: Any) -> Any:
+    def from_wire(self, frame: Any) -> Incoming:
         handle = get(frame, "sessionResumptionUpdate", "newHandle")
         self._guard.memory.remember("live", handle, self._offered)
-        translator = self._translator()
-        self._judge(frame, translator.scope)
-        parts = AnswerParts(translator)
-        translated = edit(frame, ("toolCall", "functionCalls"), parts.call)
-        return edit(translated, ("serverContent", "modelTurn", "parts"), parts.part)
+        scope = Scope(self._guard, self._offered, self._earlier)  # anew, as the toolbox may change
+        answer = None
+        if corrections := self._judge(frame, scope):
+            responses = [error_response(*each) for each in corrections]
+            answer = {"tool_response": {"functionResponses": responses}}
+            frame = _without_calls(frame, {id(p) for call, _ in corrections for p in call.parts})
+        parts = AnswerParts(scope)
+        frame = edit(frame, ("toolCall", "functionCalls"), parts.call)
+        return Incoming(edit(frame, ("serverContent", "modelTurn", "parts"), parts.part), answer)
 
-    def _judge(self, frame: Any, scope: Scope) -> None:
+    def _judge(self, frame: Any, scope: Scope) -> _Corrections:
         content, reply = get(frame, "serverContent"), self._turns.reply
-        reply.note_usage(None, get(frame, "usageMetadata", "totalTokenCount"))
+        reply.note_usage(None, get(frame, "usageMetadata"), "totalTokenCount")
         for call in each(frame, "toolCall", "functionCalls"):
-            note_call(reply.first, call)
+            note_call(reply.first, call, call)
         for part in each(content, "modelTurn", "parts"):
             note_part(reply.first, part)
         if get(content, "outputTranscription", "text"):
@@ -175,11 +208,23 @@ class _LiveSession:
         reason = reply.first.finish_reason = finish_reason(get(content, "turnCompleteReason"))
         if get(content, "interrupted") and not reason:  # it had no time to make its call
             self._turns.start_again()
-        else:
-            goes_on = get(content, "interactionStatus") == "IN_PROGRESS"
-            is_idle = get(content, "interactionStatus") == "IDLE"
-            is_complete = bool(reason or is_idle or (get(content, "turnComplete") and not goes_on))
-            self._turns.after_frame(scope, self._sent, frame, is_complete=is_complete)
+            return []
+        goes_on = get(content, "interactionStatus") == "IN_PROGRESS"
+        is_idle = get(content, "interactionStatus") == "IDLE"
+        is_complete = bool(reason or is_idle or (get(content, "turnComplete") and not goes_on))
+        return self._turns.after_frame(scope, self._sent, frame, is_complete=is_complete)
+
+
+def _without_calls(frame: Json, wrong: set[int]) -> Json | None:
+    """A frame less the calls or the parts with these `id`s, or `None` if nothing is left."""
+
+    def kept(items: Any) -> list[Json]:
+        return [item for item in each(items) if id(item) not in wrong]
+
+    frame = edit(frame, ("serverContent", "modelTurn"), lambda turn: replace(turn, "parts", kept))
+    frame = edit(frame, ("toolCall",), lambda call: replace(call, "functionCalls", kept))
+    has_calls = get(frame, "toolCall", "functionCalls")
+    return frame if has_calls else without(frame, "toolCall") or None
 
 
 class _LiveInteraction:
@@ -216,19 +261,25 @@ class _LiveInteraction:
             return event
         return self._steps.to_wire(edit(event, ("input",), self._steps.to_wire))
 
-    def from_wire(self, frame: Any) -> Any:
+    def from_wire(self, frame: Any) -> Incoming:
         received = each(frame, "events") if get(frame, "events") else each(frame)
+        events, results = [], []
         for event in received:
-            self._judge(event)
-        events = [translated for event in received for translated in self._events.feed(event)]
-        return frame if events == received else {"events": events}
+            if (corrections := self._judge(event)) and event.get("event_type") == "function_call":
+                steps = (error_step(*each) for each in corrections)
+                results += [{"event_type": step.pop("type"), **step} for step in steps]
+            else:
+                events += self._events.feed(event)
+        restored = {"events": events} if events or not results else None
+        answer = {"events": results} if results else None
+        return Incoming(frame if events == received else restored, answer)
 
-    def _judge(self, event: Json) -> None:
+    def _judge(self, event: Json) -> _Corrections:
         """Judge by the tools of this socket. An interaction made over HTTP is judged there."""
         if self._sent is None:
-            return
+            return []
         if event.get("event_type") == "output.interrupted":
             self._turns.start_again()
         note_event(reply := self._turns.reply, event)
-        is_complete = bool(reply.first.finish_reason) or event.get("status") == "idle"
-        self._turns.after_frame(self._steps.scope, self._sent, event, is_complete=is_complete)
+        is_over = bool(reply.first.finish_reason) or event.get("status") == "idle"
+        return self._turns.after_frame(self._steps.scope, self._sent, event, is_complete=is_over)

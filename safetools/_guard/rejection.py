@@ -10,7 +10,7 @@ from safetools._base.fields import get, listed
 from safetools._base.names import counted, printable, quoted
 from safetools._check.tool import check
 from safetools._guard.scope import Scope
-from safetools._guard.turns.transcript import Entry, entries
+from safetools._guard.turns.past import Entry, entries
 
 _MOST_NOTES = 5
 
@@ -73,7 +73,7 @@ def faults_in_history(rejection: str, request: Any, model: str) -> Iterator[str]
     See https://github.com/googleapis/python-genai/issues/1938 for the signature, and
     https://github.com/google-gemini/gemini-cli/issues/26956 for a response with no call.
     """
-    history = entries(request)
+    history = [each for each in entries(request) if each.kind != "answer"]
     runs = [list(run) for _, run in itertools.groupby(history, lambda entry: entry.kind)]
     needs_signatures = _SIGNS_ITS_CALLS.search(model) and not _BEFORE_SIGNATURES.search(model)
     if needs_signatures or "signature" in rejection:

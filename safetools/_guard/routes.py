@@ -10,30 +10,30 @@ from safetools._guard.generate.batches import BatchExchange
 from safetools._guard.generate.exchanges import CacheExchange, CountExchange, GenerateExchange
 from safetools._guard.guard import Guard
 from safetools._guard.interactions.exchange import InteractionExchange
-from safetools._guard.turns.attempts import RetryBudget
+from safetools._guard.turns.limits import Deadline
 from safetools._guard.untranslated import check_untranslated, refuse_renames
 
 _BATCHES = re.compile(r"(^|/)batches(/[^/:]+)?$|:batchGenerateContent$")
 _INTERACTION = re.compile(r"(?:^|/)interactions(?:/(?P<id>[^/]+)(?:/(?P<below>[^/]+))?)?$")
 
 
-def begin(guard: Guard, path: str, body: Any, budget: RetryBudget) -> Exchange:
+def begin(guard: Guard, path: str, body: Any, deadline: Deadline) -> Exchange:
     """Check a request and put it into wire names. Raises if it must not be sent."""
     if guard.observes:
-        return ObservedExchange(guard, body, lambda: _exchange(guard, path, body, budget))
+        return ObservedExchange(guard, body, lambda: _exchange(guard, path, body, deadline))
     try:
-        return _exchange(guard, path, body, budget)
+        return _exchange(guard, path, body, deadline)
     except SchemaError as error:
         guard.note_refusal(error)
         raise
 
 
-def _exchange(guard: Guard, path: str, body: Any, budget: RetryBudget) -> Exchange:
+def _exchange(guard: Guard, path: str, body: Any, deadline: Deadline) -> Exchange:
     if isinstance(body, dict):
         path, _, query = path.partition("?")
         resource, _, verb = path.rpartition(":")
         if verb in ("generateContent", "streamGenerateContent"):
-            return GenerateExchange(guard, body, resource, budget)
+            return GenerateExchange(guard, body, resource, deadline)
         if verb in ("countTokens", "computeTokens"):
             return CountExchange(guard, body, resource)
         if path.rpartition("/")[2] == "cachedContents":
@@ -44,7 +44,7 @@ def _exchange(guard: Guard, path: str, body: Any, budget: RetryBudget) -> Exchan
             interaction_id = interaction["id"] and unquote(interaction["id"])
             if interaction["below"] in (None, "cancel"):
                 last_event_id = parse_qs(query).get("last_event_id", [None])[0]
-                return InteractionExchange(guard, body, budget, interaction_id, last_event_id)
+                return InteractionExchange(guard, body, deadline, interaction_id, last_event_id)
             if interaction["below"] == "auth_tokens":  # whoever holds it will get the calls
                 refuse_renames(guard.memory.recall("interaction", interaction_id))
     check_untranslated(guard, body)

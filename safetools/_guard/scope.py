@@ -7,8 +7,8 @@ from collections.abc import Callable, Container, Hashable, Iterable
 from typing import Any
 
 from safetools._base.errors import TranslationError
-from safetools._base.fields import Json, keys_in, replace, without
-from safetools._base.names import MAX_TOOL_LENGTH, is_identifier, quoted
+from safetools._base.fields import Json, keys_in, replace
+from safetools._base.names import as_much_as_a_name, is_identifier, quoted
 from safetools._base.policy import Policy
 from safetools._check.rename import json_path
 from safetools._check.rename.aliases import wire_tool_name
@@ -19,9 +19,6 @@ from safetools._guard.known import NO_TOOLS, KnownTools
 from safetools._schema.patterns import Matcher
 
 _PREFIX = re.compile(r"default_api[.:]")
-
-
-NOT_OFFERED = "not-offered:"
 
 
 class Scope:
@@ -76,6 +73,20 @@ class Scope:
                 return False
         return allowed is None or (tool.plan.name if tool else str(name)) in allowed
 
+    def is_registered(self, name: object) -> bool:
+        tool = self.called(name)
+        return tool is not None and tool.plan.original_name in self.registered.by_name
+
+    def namesakes(self, name: object) -> list[CheckedTool]:
+        """The tools that a call may be to. Only in a batch can there be several."""
+        return [tool] if (tool := self.called(name)) else []
+
+    def name_to_show(self, name: object) -> str:
+        """A tool's name for a log or a record. One that the model made up may hold anything."""
+        if tool := self.called(name):
+            return tool.plan.original_name
+        return as_much_as_a_name(str(name), self.callable_tools.by_wire_name)
+
     def original_name(self, name: Any) -> Any:
         tool = self.called(name)
         return tool.plan.original_name if tool else name
@@ -86,6 +97,27 @@ class Scope:
         if tool is None:
             self._refuse_if_aliased(call)
         return self.translated_by(tool, call) if tool else call
+
+    def receive(self, written: FunctionCall, identity: CallIdentity) -> FunctionCall:
+        """A call, or a piece of one, in original names, remembered for the histories to come."""
+        guard = self.guard
+        try:
+            given = self.from_wire(written)
+        except TranslationError as error:
+            error._tool = self.name_to_show(written.name) if written.name else ""
+            raise
+        if guard.can_rename or given.name != written.name:
+            guard.keeps_history = True
+            is_usual = self._is_usual(written, given)
+            guard.history.record(given, written, identity, is_usual=is_usual)
+        return given
+
+    def _is_usual(self, written: FunctionCall, given: FunctionCall) -> bool:
+        """Whether the model wrote a call in the names that it was offered."""
+        tool = self.offered.by_wire_name.get(str(written.name))
+        if tool and not written.paths and tool.renamed_keys.isdisjoint(keys_in(written.args)):
+            return True
+        return written == self.by_present_tools(given)
 
     def translated_by(self, tool: CheckedTool, call: FunctionCall) -> FunctionCall:
         plan, args = tool.plan, call.args
@@ -122,8 +154,9 @@ class Scope:
                 "keys cannot be translated; read the stream from its beginning"
             )
         raise TranslationError(
-            f"the call to {quoted(call.name)} may hold wire names, and this client never saw its "
-            "declaration; register the tools with GuardedClient(tools=...) or client.toolbox.add()"
+            f"the call to {quoted(self.name_to_show(call.name))} may hold wire names, and this "
+            "client never saw its declaration; register the tools with GuardedClient(tools=...) or "
+            "client.toolbox.add()"
         )
 
     # To the model. History never fails a request, so nothing here raises.
@@ -193,50 +226,6 @@ def _may_hold_alias(policy: Policy, name: object, keys: Iterable[str]) -> bool:
         or (policy.case is not None and is_identifier(key))
         for key in keys
     )
-
-
-class CallTranslator:
-    """Translates the calls of one answer. `allowed` are the tools that its tool choice allows."""
-
-    def __init__(self, scope: Scope, allowed: Container[str] | None = None) -> None:
-        self.scope = scope
-        self._allowed = allowed
-
-    def marked(self, call: Json, id_field: str = "id") -> Json:
-        """A call, with `NOT_OFFERED` before its id if the toolbox must not run it.
-
-        The id goes wherever the call does, so this holds in any thread or process.
-        """
-        scope, name = self.scope, call.get("name")
-        if not name or scope.is_offered(name, self._allowed):
-            return call
-        if all(scope.is_offered(each, self._allowed) for each in scope.registered.by_wire_name):
-            return call  # every tool of the toolbox was offered
-        scope.guard.keeps_history = True
-        return {**call, id_field: NOT_OFFERED + str(call.get(id_field) or "")}
-
-    def receive(self, written: FunctionCall, identity: CallIdentity) -> FunctionCall:
-        """A call, or a piece of one, in original names."""
-        scope, guard = self.scope, self.scope.guard
-        try:
-            given = scope.from_wire(written)
-        except TranslationError as error:
-            error._tool = str(scope.original_name(written.name) or "")[:MAX_TOOL_LENGTH]
-            raise
-        if guard.can_rename or given.name != written.name:
-            guard.keeps_history = True
-            is_usual = written == scope.by_present_tools(given)
-            guard.history.record(given, written, identity, is_usual=is_usual)
-        return given
-
-
-def unmarked(holder: Json) -> Json:
-    """A call or a result in a history, with the id that the model gave it."""
-    for field in ("id", "call_id"):
-        if str(holder.get(field)).startswith(NOT_OFFERED):
-            own = holder[field].removeprefix(NOT_OFFERED)
-            holder = {**holder, field: own} if own else without(holder, field)
-    return holder
 
 
 def with_call(holder: Json, field: str, before: FunctionCall, after: FunctionCall) -> Json:

@@ -13,11 +13,10 @@ from google.genai import types
 
 from safetools._base.errors import AsyncHandlerError, NoHandlerError, ToolError
 from safetools._base.log import log
-from safetools._base.names import quoted
-from safetools._guard.scope import NOT_OFFERED
+from safetools._base.names import as_much_as_a_name, quoted
+from safetools._guard.arguments import ArgumentsRefused, unknown_tool
 from safetools._guard.turns.wrong_calls import log_unknown_tool
 from safetools._schema.patterns import Matcher
-from safetools._toolbox.arguments import ArgumentsRefused, unknown_tool
 from safetools._toolbox.handlers import Handler
 from safetools._toolbox.registered import ToolboxState
 from safetools._toolbox.results import error_part, output_part
@@ -154,18 +153,14 @@ class Dispatch:
     def __init__(self, calls: Calls, contents: ToolboxState, only: Only) -> None:
         if isinstance(calls, types.GenerateContentResponse):
             raise TypeError("pass `response.function_calls`, not the response")
-        self._contents, self._only = contents, only
+        self._contents = contents
         self._allowed: Container[str] = contents.functions if only is None else {*_names(only)}
         given = [calls] if isinstance(calls, types.FunctionCall) else calls or ()
         self._calls = [(call, self._handler(call)) for call in map(_as_call, given)]
 
     def _handler(self, call: types.FunctionCall) -> Handler | None:
         name = call.name or ""
-        if (
-            _was_not_offered(call)
-            or name not in self._allowed
-            or name not in self._contents.functions
-        ):
+        if name not in self._allowed or name not in self._contents.functions:
             return None
         if handler := self._contents.handler_of(name):
             return handler
@@ -203,17 +198,11 @@ class Dispatch:
 
     def _unknown(self, call: types.FunctionCall) -> Job:
         name, tools = call.name or "", self._contents.known.by_name
-        log_unknown_tool(None, name)
-        # Without `only`, it is not known here which tools such a call's request did offer.
-        offered = () if _was_not_offered(call) and self._only is None else self._allowed
-        choices = (tools[each].plan.name for each in tools if each in offered and each != name)
+        log_unknown_tool(None, name if name in tools else as_much_as_a_name(name, tools))
+        choices = (tools[each].plan.name for each in tools if each in self._allowed)
         # A tool that is withheld must look like one that does not exist, under the name as written.
         written = tools[name].plan.name if name in tools else name
         return Job(call, refusal=unknown_tool(written, choices))
-
-
-def _was_not_offered(call: types.FunctionCall) -> bool:
-    return str(call.id).startswith(NOT_OFFERED)
 
 
 def _names(only: Any) -> Iterator[str]:

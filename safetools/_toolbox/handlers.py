@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pydantic
 
 from safetools._base.names import counted, quoted
-from safetools._toolbox.arguments import ArgumentsRefused, WrongArgument
+from safetools._guard.arguments import ArgumentsRefused, WrongArgument
 from safetools._tools import functions
 
 Arguments = dict[str, Any]

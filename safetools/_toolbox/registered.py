@@ -18,9 +18,9 @@ from safetools._base.rule_table import RULES, Defect, Field
 from safetools._check.placement import gemini_fields
 from safetools._check.sets import check_set, duplicates
 from safetools._check.tool import CheckedTool, not_ignored
+from safetools._guard.arguments import ArgumentChecker
 from safetools._guard.known import KnownTools, log_renames
 from safetools._schema.snapshot import LimitError, frozen, snapshot
-from safetools._toolbox.arguments import ArgumentChecker
 from safetools._toolbox.handlers import Handler, callable_handler
 from safetools._tools.declaration import Declaration, ToolSet, unreadable
 from safetools._tools.size import Size

@@ -74,6 +74,9 @@ class Apis:
             return {"operations": [v for k, v in self._stored.items() if k.startswith("batch")]}
         if request.method == "GET" and parent.endswith(("/batches", "/interactions")):
             return self._get(last, parse_qs(url.query))
+        if request.method == "DELETE" and last in self._stored:
+            del self._stored[last]
+            return {}
         if verb in ("generateContent", "streamGenerateContent"):
             return self._generate(request, body, stream=verb != "generateContent")
         if verb == "batchGenerateContent":
@@ -177,9 +180,7 @@ class Apis:
 
     def _create_interaction(self, request: Request) -> Served:
         body = request.body
-        declarations = list(declarations_in(body)) or self._recall(
-            body.get("previous_interaction_id")
-        )
+        declarations = list(declarations_in(body))  # those of earlier interactions do not hold
         turn = self._model.answer(
             request,
             declarations,

@@ -153,7 +153,7 @@ def test_a_name_stays_text_in_every_error_and_log_field(gemini, logs, name):
     declaration = tool(obj(name, required=[name]), name)
     planned, toolbox = plan(declaration, auto_rename=True), Toolbox(declaration, auto_rename=True)
     (alias,) = planned.schema["properties"]
-    client = gemini.guarded(auto_rename=True, retry_malformed=0)
+    client = gemini.guarded(auto_rename=True, retry_malformed=0, on_malformed="raise")
     gemini.script(Collapse("leaked"), Call(planned.name, {name: "a", alias: "b"}))
     for fail in (
         lambda: assert_clean(declaration),

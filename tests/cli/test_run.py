@@ -297,11 +297,14 @@ asyncio.run(InMemoryRunner(agent).run_debug("go", quiet=True))
     ("flags", "losses", "printed", "requests"),
     [
         ((), 2, "from\n", 3),
-        ((), 3, "", 3),
+        ((), 3, "lost\n", 3),
+        (("--on-malformed=raise",), 3, "", 3),
         (("--retry-malformed=0", "--on-malformed=log"), 1, "lost\n", 1),
     ],
 )
-def test_a_loss_is_retried_and_raised_with_no_flag(gemini, flags, losses, printed, requests):
+def test_a_loss_is_retried_with_no_flag_and_raised_with_one(
+    gemini, flags, losses, printed, requests
+):
     gemini.script(*[Collapse()] * losses)
     done = launch(*flags, *GUARD, PYTHON, "-c", ASK)
     assert (done.stdout, len(gemini.requests)) == (printed, requests)

@@ -193,7 +193,9 @@ async def interaction_stream_and_follow_up(api):
     earlier = events[0].interaction.id
     for _ in range(2):
         later = await done(
-            api.interactions.create(model="m", input=STEPS, previous_interaction_id=earlier)
+            api.interactions.create(
+                model="m", input=STEPS, tools=[FUNCTION], previous_interaction_id=earlier
+            )
         )
         assert steps(later) == streamed_steps(events)
         earlier = later.id

@@ -57,8 +57,8 @@ def test_raising_names_the_suspects_and_holds_the_response(gemini):
         ("reserved-word", "id"),
     ]
     assert (error.model, error.response) == ("m", {"candidates": [COLLAPSED]})
-    assert "t: jar.in [keyword]" in str(error)
-    assert "4111" not in str(error)
+    assert error.__notes__[0] == "suspect: t: jar.in [keyword]"
+    assert "4111" not in str([error, error.__notes__])
 
 
 def test_the_words_alone_are_no_collapse(gemini):
@@ -202,7 +202,8 @@ def test_the_tool_that_the_finish_message_names_is_the_first_suspect(gemini, log
     [
         ({"from1_": "4111"}, ["from"]),
         ({"mail": [{"filter_1to": "4111"}]}, ["mail[].filter_to"]),
-        ({"line": 1, "frm": 2, "labels": {"from1": 1}}, []),
+        ({"line1": 1, "frm": 2, "labels": {"from1": 1}}, ["from"]),
+        ({"line1": 1, "labels": {"from1": 1}}, []),
     ],
 )
 def test_an_altered_key_is_logged_and_passed_on(gemini, logs, policy, args, paths):

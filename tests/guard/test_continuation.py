@@ -6,7 +6,7 @@ import pytest
 
 from safetools import MalformedCallError, TranslationError
 
-from support import LOG, chunk, config, needs_continuation, obj, sync, tool
+from support import LOG, RAISE, chunk, config, needs_continuation, obj, sync, tool
 
 TOKEN = {"continuationToken": "+/+/"}
 STREAM = {"model": "m", "contents": "go", "config": config(tool(obj("in")))}
@@ -29,7 +29,7 @@ def gemini(either_way):
 async def test_the_guards_error_is_not_taken_for_a_dropped_connection(
     gemini, fault, error, is_async
 ):
-    client = gemini.guarded(auto_rename=True, on_malformed="raise")
+    client = gemini.guarded(auto_rename=True, **RAISE)
     gemini.script([chunk({"text": "a"}, **TOKEN), fault])
     async with client.aio as aio:
         with pytest.raises(error):
@@ -61,7 +61,9 @@ def test_a_piece_of_a_call_that_began_elsewhere_is_not_handed_on(gemini):
     gemini.script([chunk(PIECE)])
     with pytest.raises(TranslationError, match="resumed inside a call"):
         list(
-            gemini.guarded(auto_rename=True, vertexai=True).models.generate_content_stream(**STREAM)
+            gemini.guarded(auto_rename=True, vertexai=True, **LOG).models.generate_content_stream(
+                **STREAM
+            )
         )
 
 

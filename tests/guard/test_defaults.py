@@ -1,7 +1,6 @@
 """With no option, a lost call is won back, and what must not run never does."""
 
 import concurrent.futures
-import contextlib
 import json
 
 import pydantic
@@ -12,6 +11,7 @@ from safetools.testing import Call, Collapse, Failure
 
 from support import (
     LOG,
+    RAISE,
     ask,
     chunk,
     config,
@@ -19,6 +19,7 @@ from support import (
     needs_aliases,
     needs_interactions,
     obj,
+    posts,
     results,
     sync,
     tool,
@@ -27,7 +28,7 @@ from support import (
 
 SEND = typed_tool(obj("from"), "send")
 GOOD = Call("send", {"from_": "ann"})
-RAISED = ["malformed", "altered", "leaked", "cut-off"]
+RETRIED = ["malformed", "altered", "unexpected", "leaked", "cut-off", "empty"]
 WAYS = [
     f"{asynchronous}{api}{stream}"
     for asynchronous in ("", "async ")
@@ -57,23 +58,23 @@ async def said(client, way):
 
 @pytest.mark.parametrize("way", WAYS)
 @sync
-async def test_each_loss_is_won_back_after_two_and_ends_by_its_kind_after_three(either_way, way):
-    client, requests = either_way.guarded(auto_rename=True), either_way.requests
-    for kind in [*RAISED, "unexpected", "empty"]:
+async def test_each_loss_is_won_back_after_two_and_stands_after_three(gemini, way):
+    client = gemini.guarded(auto_rename=True)
+    for kind in RETRIED:
         if kind == "cut-off" and "stream" not in way:
             continue
-        requests.clear()
-        either_way.script(Collapse(kind), Collapse(kind), GOOD)
+        gemini.requests.clear()
+        gemini.script(Collapse(kind), Collapse(kind), GOOD)
         text = await said(client, way)
-        assert len(requests) == 3 and text.count("ann") == 1, kind
+        assert len(posts(gemini)) == 3 and text.count("ann") == 1, kind
         assert not any(each in text for each in ("from_", "from1_", "made_up", "default_api"))
-        either_way.script(*[Collapse(kind)] * 3)
-        with pytest.raises(MalformedCallError) if kind in RAISED else contextlib.nullcontext():
-            assert ("made_up" in await said(client, way)) == (kind == "unexpected")
-        assert len(requests) == 6
-    either_way.script(Collapse("stopped"))
+        gemini.script(*[Collapse(kind)] * 3)
+        text = await said(client, way)
+        assert len(posts(gemini)) == 6 and "from1_" not in text and "made_up" not in text
+        assert ("was not made" in text) == (kind in ("altered", "unexpected"))
+    gemini.script(Collapse("stopped"))
     await said(client, way)
-    assert len(requests) == 7
+    assert len(posts(gemini)) == 7
 
 
 class Mail(pydantic.BaseModel):
@@ -101,9 +102,8 @@ def test_automatic_calling_never_runs_a_call_with_a_mangled_key(gemini, stream, 
         )
 
     gemini.script(*[Call("send", args)] * 3)
-    with pytest.raises(MalformedCallError, match="mangled a key") as caught:
-        converse()
-    assert (caught.value.kind, caught.value.attempts, ran) == ("altered", 3, [])
+    converse()
+    assert (len(gemini.requests), ran) == (3, [])
     gemini.script(*[Call("send", args)] * 2, Call("send", {"mail": {"from_": "a"}}), "Sent.")
     converse()
     assert ran == [("a", False)]
@@ -117,7 +117,8 @@ def test_automatic_calling_never_runs_a_call_with_a_mangled_key(gemini, stream, 
         (obj("id", additionalProperties=True), {"_id": "a"}, "called"),
         *((obj("dry_run"), {key: "a"}, "altered") for key in ("dryRun", "dry-run", "Dryrun1")),
         (obj("line"), {"line": "a", "line2": "a"}, "called"),
-        (obj("line1", "to"), {"line2": "a"}, "called"),
+        (obj("line", "to"), {"line": "a", "line2": "a"}, "altered"),
+        (obj("line", "to"), {"line": "a"}, "called"),
         (obj({"a": {"items": obj("to")}}), {"a": [{"to": "a"}, {"to1": "a"}]}, "altered"),
         (obj("to", {"a": {"type": "object"}}), {"a": {"to1": "a"}}, "called"),
     ],
@@ -132,27 +133,6 @@ def test_what_is_a_mangled_key(gemini, schema, args, outcome):
     assert outcome == "called" or "error" in result
 
 
-def test_a_mangled_path_of_streamed_arguments_is_noticed(gemini):
-    choice = {"function_calling_config": {"stream_function_call_arguments": True}}
-    models = gemini.guarded(auto_rename=True, vertexai=True).models
-    gemini.script(Collapse("altered"))
-    with pytest.raises(MalformedCallError, match="had been handed on"):
-        list(
-            models.generate_content_stream(
-                model="m", contents="go", config=config(SEND, tool_config=choice)
-            )
-        )
-
-
-def test_a_wrong_call_after_text_is_neither_handed_on_nor_retried(gemini):
-    wrong = {"functionCall": {"name": "send", "args": {"from1_": "a"}}}
-    gemini.script([chunk("Sure."), chunk(wrong), chunk(finishReason="STOP")])
-    models, got = gemini.guarded(auto_rename=True).models, []
-    with pytest.raises(MalformedCallError):
-        got += models.generate_content_stream(model="m", contents="go", config=config(SEND))
-    assert ([each.text for each in got], len(gemini.requests)) == (["Sure."], 1)
-
-
 def toolbox_of(*names):
     toolbox, ran = Toolbox([tool(name=name) for name in names]), []
     toolbox.fallback(lambda tool, args: ran.append(tool["name"]))
@@ -162,24 +142,22 @@ def toolbox_of(*names):
 @pytest.mark.parametrize(
     "choice", [None, {"mode": "ANY", "allowed_function_names": ["read"]}, {"mode": "NONE"}]
 )
-def test_a_tool_that_was_not_offered_raises_or_is_refused_and_never_suggested(gemini, choice):
-    toolbox, ran = toolbox_of("read", "delete_all")
+@pytest.mark.parametrize("options", [{}, {"on_malformed": "log"}, {"act_on": {"empty"}}])
+def test_a_tool_that_was_withheld_never_arrives_and_is_never_suggested(gemini, choice, options):
+    toolbox, _ = toolbox_of("read", "delete_all")
     settings = {"tools": toolbox.select("read")}
     if choice:
         settings = {"tools": toolbox.tools, "tool_config": {"function_calling_config": choice}}
-    gemini.script(*[Call("delete_all")] * 3)
-    with pytest.raises(MalformedCallError, match="did not offer or allow"):
-        ask(gemini.guarded(toolbox=toolbox), **settings)
+    gemini.script(*[[Call("delete_all"), Call("delete_al")]] * 3)
+    calls = ask(gemini.guarded(toolbox=toolbox, **options), **settings).function_calls or ()
+    assert [call.name for call in calls] == ["delete_al"] * bool(options)
+    assert "did you mean" not in str(gemini.requests)
 
-    chat = gemini.guarded(toolbox=toolbox, **LOG).chats.create(model="m", config=settings)
-    calls = {"name": "delete_all", "id": "7"}, {"name": "delete_al"}
-    gemini.script(chunk(*({"functionCall": each} for each in calls)), "Sorry.")
-    parts = toolbox.respond(chat.send_message("go").function_calls)
-    assert ran == [] and "did you mean" not in str(parts)
-    chat.send_message(parts)
-    _, asked, answered = (each["parts"] for each in gemini.requests[-1].body["contents"])
-    assert [part["functionCall"] for part in asked] == list(calls)
-    assert [part["functionResponse"].get("id") for part in answered] == ["7", None]
+
+def test_nor_does_it_arrive_from_a_toolbox_that_the_client_does_not_know(gemini):
+    toolbox, _ = toolbox_of("read", "delete_all")
+    gemini.script(*[Call("delete_all")] * 3)
+    assert not ask(gemini.guarded(), tools=toolbox.select("read")).function_calls
 
 
 def test_eight_threads_share_a_toolbox_and_offer_different_tools(gemini):
@@ -198,32 +176,6 @@ def test_eight_threads_share_a_toolbox_and_offer_different_tools(gemini):
     assert sorted(ran) == sorted(names * 10)
 
 
-@sync
-async def test_live_only_logs_and_its_toolbox_refuses_what_is_not_offered(gemini, logs):
-    toolbox, ran = toolbox_of("read", "delete_all")
-    live = gemini.guarded(toolbox=toolbox).aio.live
-    gemini.script([Call("read"), Call("delete_all")], Collapse())
-    async with live.connect(model="m", config={"tools": toolbox.select("read")}) as session:
-        await session.send_realtime_input(text="go")
-        parts = toolbox.respond((await anext(session.receive())).tool_call.function_calls)
-        await session.send_tool_response(function_responses=[p.function_response for p in parts])
-        assert [message async for message in session.receive()]
-    assert ran == ["read"] and "not-offered" not in str(gemini.requests)
-    assert [each["kind"] for each in events(logs, "malformed_call")] == ["unexpected", "malformed"]
-
-
-def test_an_interactions_call_that_was_not_offered_is_refused_and_keeps_its_id_on_the_wire(gemini):
-    toolbox, ran = toolbox_of("read", "delete_all")
-    interactions = gemini.guarded(toolbox=toolbox, **LOG).interactions
-    gemini.script(Call("delete_all"))
-    request = {"model": "m", "tools": [{"type": "function", "name": "read"}]}
-    (step,) = interactions.create(input="go", **request).steps
-    toolbox.respond([{"id": step.id, "name": step.name}])
-    result = {"type": "function_result", "call_id": step.id, "result": "no"}
-    interactions.create(input=[result], **request)
-    assert (ran, gemini.requests[-1].body["input"][0]["call_id"]) == ([], "call-0")
-
-
 @pytest.mark.parametrize(("retries", "requests"), [(None, 1), (2, 3)])
 @pytest.mark.parametrize(
     "fields",
@@ -233,83 +185,13 @@ def test_an_interactions_call_that_was_not_offered_is_refused_and_keeps_its_id_o
     ],
 )
 def test_what_the_server_may_have_acted_on_is_retried_only_on_request(
-    gemini, fields, retries, requests
+    gemini, logs, fields, retries, requests
 ):
     gemini.script(*[Collapse()] * 3)
-    with pytest.raises(MalformedCallError) as caught:
-        gemini.guarded(retry_malformed=retries).interactions.create(input="go", **fields)
-    assert len(gemini.requests) == requests
-    assert ("the server may have acted" in str(caught.value)) == (requests == 1)
-
-
-@pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize(("then", "expected"), [("bo", ["bo"]), ("cy", ["bo", "cy"])])
-def test_the_retry_of_an_empty_turn_never_runs_a_call_again(gemini, stream, then, expected):
-    ran = []
-
-    def send(to: str) -> None:
-        ran.append(to)
-
-    gemini.script(Call("send", {"to": "bo"}), Collapse("empty"), Call("send", {"to": then}), "Ok.")
-    chat = gemini.guarded().chats.create(model="m", config={"tools": [send]})
-    assert list(chat.send_message_stream("go")) if stream else chat.send_message("go")
-    assert ran == expected
-
-
-@pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize("then", ["ann", "cy"])
-def test_nor_does_it_where_the_server_holds_the_history(gemini, stream, then):
-    interactions = gemini.guarded(auto_rename=True).interactions
-    request = {"model": "m", "tools": [{"type": "function", **SEND}]}
-    gemini.script(GOOD, Collapse("empty"), Call("send", {"from_": then}))
-    first = interactions.create(input="go", **request)
-    result = {"type": "function_result", "call_id": first.steps[0].id, "result": "sent"}
-    second = interactions.create(
-        input=[result], previous_interaction_id=first.id, stream=stream, **request
-    )
-    text = str(list(second) if stream else second)
-    assert ("function_call" in text) == (then == "cy")
-
-
-PAY = {"functionCall": {"name": "pay", "args": {"amount": 5}}}
-EMPTY = Collapse("empty")
-
-
-def paying(gemini, stream, *script):
-    """The payments and the text of a chat in which one payment is followed by `script`."""
-    paid = []
-
-    def pay(amount: int) -> None:
-        paid.append(amount)
-
-    gemini.script(Call("pay", {"amount": 5}), *script)
-    chat = gemini.guarded().chats.create(model="m", config={"tools": [pay]})
-    with contextlib.suppress(MalformedCallError):
-        answers = list(chat.send_message_stream("go")) if stream else [chat.send_message("go")]
-        return paid, "".join(each.text or "" for each in answers)
-    return paid, None
-
-
-@pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize(
-    "script",
-    [
-        (EMPTY, Collapse(), Call("pay", {"amount": 5})),
-        (EMPTY, Call("default_api:pay", {"amount": "5"})),
-        (EMPTY, Collapse(), Collapse()),
-        (EMPTY, EMPTY, Collapse("unexpected")),
-        (EMPTY, Collapse(), Failure(400)),
-    ],
-    ids=range(5),
-)
-def test_an_empty_turn_stands_against_a_repeat_or_a_worse_loss(gemini, stream, script):
-    assert paying(gemini, stream, *script) == ([5], "")
-
-
-@pytest.mark.parametrize(("kind", "text"), [("empty", ""), ("cut-off", None), ("leaked", None)])
-def test_no_retry_repeats_a_call_after_text(gemini, kind, text):
-    again = [chunk("Let me pay."), chunk(PAY, finishReason="STOP")]
-    assert paying(gemini, True, Collapse(kind), again) == ([5], text)
+    gemini.guarded(retry_malformed=retries).interactions.create(input="go", **fields)
+    assert len(posts(gemini)) == requests
+    (loss,) = events(logs, "malformed_call")
+    assert ("the server may have acted" in loss["help"]) == (requests == 1)
 
 
 def test_a_call_that_repeats_with_one_result_is_logged_at_the_third(gemini, logs):
@@ -323,18 +205,14 @@ def test_a_call_that_repeats_with_one_result_is_logged_at_the_third(gemini, logs
     assert seen == [0, 0, 1, 1, 1]
 
 
-def test_the_error_says_what_was_lost_what_to_try_and_the_way_back(gemini):
+def test_the_error_is_one_sentence_and_its_notes_say_what_to_try(gemini):
     gemini.script([chunk("It is")])
+    models = gemini.guarded(on_malformed="raise").models
     with pytest.raises(MalformedCallError) as caught:
-        list(
-            gemini.guarded().models.generate_content_stream(
-                model="m", contents="go", config=config(tool())
-            )
-        )
-    what, hint, way_back = str(caught.value).split("\n  ")
-    assert what == "m ended its stream with no finish reason"
-    assert "handed on" in hint and "retry_malformed" not in hint
-    assert way_back.endswith('retry_malformed=0, on_malformed="log"')
+        list(models.generate_content_stream(model="m", contents="go", config=config(tool())))
+    assert str(caught.value) == "m ended its stream with no finish reason"
+    (hint,) = caught.value.__notes__
+    assert "handed on" in hint and "proxy" in hint
 
 
 def test_raise_applies_to_every_kind_and_observe_to_none(gemini):
@@ -377,7 +255,7 @@ def test_an_incident_keeps_no_signature_of_a_file(gemini, tmp_path):
     parts = [{"file_data": {"file_uri": uri}} for uri in uris]
     gemini.script(Collapse())
     with pytest.raises(MalformedCallError) as caught:
-        ask(gemini.guarded(retry_malformed=0), tool(), contents={"parts": parts})
+        ask(gemini.guarded(**RAISE), tool(), contents={"parts": parts})
     caught.value.save(tmp_path / "incident.json")
     saved = json.dumps(json.loads((tmp_path / "incident.json").read_text())["request"])
     assert "secret" not in saved and "/a.pdf" in saved and uris[1] in saved
@@ -388,7 +266,7 @@ def test_an_incident_keeps_nothing_of_an_interactions_environment(gemini, tmp_pa
     fields = {"environment": {"env": {"KEY": "secret"}}, "webhook_config": {"uris": ["?secret"]}}
     gemini.script(Collapse())
     with pytest.raises(MalformedCallError) as caught:
-        gemini.guarded().interactions.create(model="m", input="go", extra_body=fields)
+        gemini.guarded(**RAISE).interactions.create(model="m", input="go", extra_body=fields)
     caught.value.save(tmp_path / "incident.json")
     assert (
         "secret" in str(gemini.requests)

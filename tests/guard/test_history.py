@@ -65,12 +65,12 @@ def test_the_same_holds_for_interactions(gemini, policy, before, written, after)
     assert sent_result["name"] == written.name
 
 
-def test_a_registered_tool_that_was_not_offered_may_be_called_by_its_original_name(gemini):
+def test_a_call_by_the_original_name_goes_back_so_when_its_tool_is_no_longer_offered(gemini):
     client = gemini.guarded(tools=[tool(obj("from"), "a/b"), tool()], auto_rename=True, **LOG)
-    chat = client.chats.create(model="m", config={"tools": client.toolbox.select("t")})
+    chat = client.chats.create(model="m", config={"tools": client.toolbox.tools})
     gemini.script(Call("a/b", {"from_": "a"}), "Done.")
     chat.send_message("go")
-    chat.send_message("again")
+    chat.send_message("again", {"tools": client.toolbox.select("t")})
     assert calls_in(gemini.requests[-1]) == [("a/b", {"from_": "a"})]
 
 
@@ -167,18 +167,23 @@ class Service(RuleBasedStateMachine):
         args = dict.fromkeys(self.tools[name][1], "x")
         planned = plan(tool(obj(*args), name), **self.policy)
         offered = self.box.select(*(n for n in self.tools if n != name or not is_withheld))
-        self.gemini.script(Call(planned.name, planned.to_wire(args)), "Done.")
+        self.gemini.script(
+            Call(planned.name, planned.to_wire(args)), *["Done."] * (not is_withheld)
+        )
         calls = self.send("go", offered, streams)
+        if is_withheld:
+            assert calls == []
+            return
         assert [(each.name, each.args) for each in calls] == [(name, args)]
         self.written.append((planned.name, planned.to_wire(args)))
         try:
             parts = self.box.respond(calls, only=offered)
         except NoHandlerError:
-            assert name not in self.handlers and self.fallback is None and not is_withheld
+            assert name not in self.handlers and self.fallback is None
             parts = [types.Part.from_function_response(name=name, response={})]
         else:
             own = self.handlers.get(name, (None, f"{self.fallback} {name}"))[1]
-            assert results(parts)[0].get("output") == (None if is_withheld else own)
+            assert results(parts)[0].get("output") == own
         self.send(parts, offered, streams)
         assert result_names(self.gemini.requests[-1]) == [name for name, _ in self.written]
 

@@ -12,7 +12,7 @@ from safetools import MalformedCallError
 from safetools._cli import main
 from safetools.testing import Collapse, FakeGemini
 
-from support import ask, config, obj, tool
+from support import RAISE, ask, config, obj, tool
 
 TOOLS = [tool(obj("from"), "mail/send"), tool(obj("page_size", "from"), "search")]
 HISTORY = [
@@ -34,7 +34,7 @@ def error(gemini):
     choice = {"function_calling_config": {"allowed_function_names": ["mail/send", "search"]}}
     settings = {"system_instruction": "Be brief.", "temperature": 0.5, "tool_config": choice}
     with pytest.raises(MalformedCallError) as caught:
-        ask(gemini.guarded(retry_malformed=0, **POLICY), *TOOLS, contents=HISTORY, **settings)
+        ask(gemini.guarded(**RAISE, **POLICY), *TOOLS, contents=HISTORY, **settings)
     return caught.value
 
 

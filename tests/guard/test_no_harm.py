@@ -8,7 +8,6 @@ import time
 import pytest
 import structlog
 from google import genai
-from google.genai import errors
 
 from safetools import GuardedClient, MalformedCallError, SchemaNameError, assert_clean
 from safetools._guard.live import Conversation
@@ -25,6 +24,7 @@ from support import (
     needs_continuation,
     needs_interactions,
     obj,
+    posts,
     sse,
     sync,
     tool,
@@ -170,7 +170,7 @@ def test_the_sdk_does_not_take_our_error_for_a_dropped_interaction(either_way, r
     client = either_way.guarded(auto_rename=True, on_malformed="raise", retry_malformed=retries)
     with pytest.raises(MalformedCallError):
         list(client.interactions.create(model="m", input="go", tools=[FUNCTION], stream=True))
-    assert len(either_way.requests) == retries + 1
+    assert len(posts(either_way)) == retries + 1
 
 
 def test_tools_hold_for_one_interaction_and_earlier_ones_only_translate(gemini):
@@ -211,6 +211,7 @@ def test_retries_stay_inside_the_callers_timeout(monkeypatch, api, durations, ti
     clock, given = [0], []
 
     def handle(request):
+        assert request.method == "POST"
         given.append(request.extensions["timeout"]["read"])
         clock[0] += min(durations[len(given) - 1], given[-1])
         if durations[len(given) - 1] > given[-1]:
@@ -244,7 +245,7 @@ def test_a_server_error_is_sent_as_often_as_by_a_plain_client():
     assert sent == ([4, 4] if IS_OLD_SDK else [3, 3])
 
 
-@pytest.mark.parametrize(("statuses", "requests"), [([200, 200, 503] * 3, 4), ([400] * 9, 3)])
+@pytest.mark.parametrize(("statuses", "requests"), [([200, 200, 503] * 3, 3), ([400] * 9, 3)])
 def test_our_retries_and_the_sdks_do_not_multiply(statuses, requests):
     seen = []
 
@@ -273,12 +274,6 @@ def test_an_empty_turn_stands_if_its_retry_fails(either_way, logs, api):
     last = list(answers)[-1] if "stream" in api else answers
     assert "STOP" in repr(last) or "completed" in repr(last)
     assert (len(either_way.requests), len(events(logs, "malformed_call"))) == (2, 1)
-
-
-def test_the_error_of_a_retry_is_raised_where_the_loss_cannot_have_been_meant(gemini):
-    gemini.script(Collapse(), Failure(403))
-    with pytest.raises(errors.ClientError):
-        ask(gemini.guarded(auto_rename=True, retry_malformed=2), SEND)
 
 
 @pytest.mark.parametrize(

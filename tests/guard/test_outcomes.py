@@ -136,6 +136,7 @@ JSON = '{"name": "open_gate", "arguments": {"from_": "a } \\" b"}}'
         f"[{JSON}]",
         '{"tool_calls": [{"function": {"name": "open_gate", "arguments": "{}"}}]}',
         '{"tool": "open_gate", "parameters": {}}',
+        json.dumps({"tool_code": PY}),
     ],
 )
 def test_a_call_that_stands_where_a_call_would_is_a_leak(server, text):
@@ -177,6 +178,8 @@ def test_a_call_that_stands_where_a_call_would_is_a_leak(server, text):
         f"```python\nimport os\n{PY}\n```",
         f"````md\nWrite:\n```tool_code\n{PY}\n```\n````",
         f'{{"sent": {JSON}}}',
+        f"You would call it so:\n```python\n{PY}\n```\nShall I?",
+        'You would call it so:\n```xml\n<invoke name="open_gate"/>\n```\nShall I?',
         JSON.replace("open_gate", "other"),
     ],
 )
@@ -341,7 +344,7 @@ def test_a_turn_says_what_happened_and_holds_no_text(gemini):
     ]
     last = turns[1]
     assert (last.response_id, last.finish_reason) == (response.response_id, "STOP")
-    assert last.tokens == response.usage_metadata.total_token_count
+    assert turns[0].tokens + last.tokens == response.usage_metadata.total_token_count
     assert "4111" not in repr([dataclasses.replace(turn, time=0) for turn in turns])
     assert isinstance(last, Turn)
     with pytest.raises(dataclasses.FrozenInstanceError):

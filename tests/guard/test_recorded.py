@@ -6,6 +6,7 @@ import pytest
 from google.genai import types
 
 from safetools import lint
+from safetools.testing import Call
 
 from support import IS_OLD_SDK, LOG, declared_names, events, sync
 
@@ -17,7 +18,7 @@ def exchanges(shared):
     return recorded
 
 
-def replay(gemini, client, exchange, responses):
+def replay(gemini, client, exchange, responses, *later):
     request = exchange["request"]
     as_it_is = ["generationConfig", *["toolConfig"] * IS_OLD_SDK]  # whose types lack new fields
     fields = {"tools", "toolConfig", "systemInstruction"}.difference(as_it_is)
@@ -28,7 +29,7 @@ def replay(gemini, client, exchange, responses):
     )
     contents = [types.Content.model_validate_json(json.dumps(each)) for each in request["contents"]]
     arguments = {"model": exchange["model"], "contents": contents, "config": settings}
-    gemini.script(responses)
+    gemini.script(responses, *later)
     if exchange["method"] == "generateContent":
         answers = [client.models.generate_content(**arguments)]
     else:
@@ -138,3 +139,19 @@ def test_no_healthy_exchange_is_taken_for_a_collapse(gemini, exchanges, logs):
             ["list_files"] if is_made_up(exchange) else [None] * ("UNEXPECTED_TOOL" in text)
         )
         assert events(logs, "altered_key") == []
+
+
+def test_each_call_to_a_tool_that_was_not_offered_is_corrected(gemini, exchanges):
+    wrong = list(filter(is_made_up, exchanges))
+    assert len(wrong) == 10
+    for exchange in wrong:
+        client = gemini.guarded(vertexai=exchange["backend"] == "vertex")
+        offered = exchange["request"]["tools"][0]["functionDeclarations"][0]["name"]
+        retry, (answer,) = replay(gemini, client, exchange, exchange["responses"], Call(offered))
+        *earlier, shown, told = retry.body["contents"]
+        recorded = exchange["responses"][0]["candidates"][0]["content"]["parts"]
+        assert (earlier, shown["parts"]) == (gemini.requests[-2].body["contents"], recorded)
+        error = told["parts"][0]["functionResponse"]["response"]["error"]
+        assert error.startswith('There is no tool named "list_files"')
+        (part,) = answer["candidates"][0]["content"]["parts"]
+        assert part["function_call"]["name"] == offered

@@ -111,7 +111,7 @@ async def test_automatic_function_calling_gets_the_aliased_field(gemini, how, is
 
 
 def test_history_goes_back_as_the_model_wrote_it(gemini):
-    client = gemini.guarded(rename={"from": "from_"}, rename_tools={"send": "post"})
+    client = gemini.guarded(rename={"from": "from_"}, rename_tools={"send": "post"}, **LOG)
     choice = {"function_calling_config": {"mode": "ANY", "allowed_function_names": ["send"]}}
     chat = client.chats.create(model="m", config=config(SEND, tool_config=choice))
     (call,) = chat.send_message("send from").function_calls
@@ -164,9 +164,9 @@ def test_the_requests_own_plan_comes_before_the_toolbox(gemini):
     assert list(ask(client, tool(obj("from_"), "send")).function_calls[0].args) == ["from_"]
 
 
-def test_a_call_to_a_made_up_tool_is_returned_as_it_is(gemini):
-    gemini.script(*[Call("other", {"name": 1})] * 3)
-    (call,) = ask(gemini.guarded(case="snake", auto_rename=True), SEND).function_calls
+def test_under_log_a_call_to_a_made_up_tool_is_returned_as_it_is(gemini):
+    gemini.script(Call("other", {"name": 1}))
+    (call,) = ask(gemini.guarded(case="snake", auto_rename=True, **LOG), SEND).function_calls
     assert (call.name, call.args) == ("other", {"name": 1})
 
 

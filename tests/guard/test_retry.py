@@ -1,7 +1,6 @@
 """`retry_malformed`, by either way in."""
 
 import asyncio
-import contextlib
 
 import pytest
 
@@ -17,6 +16,7 @@ from support import (
     mock_options,
     needs_interactions,
     obj,
+    posts,
     sync,
     tool,
 )
@@ -60,7 +60,7 @@ async def test_the_caller_gets_only_the_good_answer(gemini, client, logs, how, k
     gemini.script(Collapse(kind), Collapse(kind), GOOD)
     (answer,) = await answers(client, how)
     assert answer.function_calls[0].args == {"from": "ann"}
-    assert gemini.requests == gemini.requests[:1] * 3
+    assert len(gemini.requests) == 3
     assert [(e["attempt"], e["tokens"] > 0) for e in events(logs, "retried")] == [
         (1, True),
         (2, True),
@@ -93,18 +93,12 @@ def test_chats_and_automatic_calling_never_see_a_lost_turn(gemini, client):
     assert "default_api" not in str(chat.get_history())
 
 
-@pytest.mark.parametrize(
-    ("first", "requests"), [(THOUGHT, 2), (chunk(""), 2), (chunk("One moment."), 1)]
-)
-def test_a_stream_is_retried_until_more_than_thoughts_has_been_passed_on(
-    gemini, client, logs, first, requests
-):
+@pytest.mark.parametrize("first", [THOUGHT, chunk(""), chunk("One moment.")])
+def test_a_stream_is_read_to_its_end_before_it_is_retried(gemini, client, logs, first):
     gemini.script([first, chunk(**LOST), {"usageMetadata": {"totalTokenCount": 7}}], GOOD)
-    with pytest.raises(MalformedCallError) if requests == 1 else contextlib.nullcontext():
-        list(client.models.generate_content_stream(**REQUEST))
-    assert len(gemini.requests) == requests
-    assert [event["tokens"] for event in events(logs, "retried")] == [7] * (requests - 1)
-    assert len(events(logs, "malformed_call")) == 2 - requests
+    *_, last = client.models.generate_content_stream(**REQUEST)
+    assert last.function_calls[0].args == {"from": "ann"}
+    assert [event["tokens"] for event in events(logs, "retried")] == [7]
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -250,13 +244,16 @@ def test_only_the_good_attempts_signature_reaches_the_history(gemini, client):
 
 @pytest.mark.parametrize(
     ("text", "requests"),
-    [("call:default_api:send{}", 2), ("Sure.\ncall:default_api:send{}", 1), ("call: me", 1)],
+    [("call:default_api:send{}", 2), ("Sure.\ncall:default_api:send{}", 2), ("call: me", 1)],
 )
 def test_a_text_that_begins_as_a_leak_is_held_so_that_it_can_be_retried(gemini, text, requests):
     client = gemini.guarded(auto_rename=True, on_malformed="log")
     gemini.script([*map(chunk, text), chunk(finishReason="STOP")], "Sent.")
     said = "".join(each.text or "" for each in client.models.generate_content_stream(**REQUEST))
-    assert (said, len(gemini.requests)) == ("Sent." if requests == 2 else text, requests)
+    assert (said, len(gemini.requests)) == (
+        "Sent." if text.startswith("call:d") else text,
+        requests,
+    )
 
 
 INTERACTION = {
@@ -280,11 +277,11 @@ async def test_a_streamed_interaction_is_retried(gemini, kind, is_async):
         seen = list(client.interactions.create(**INTERACTION))
     created, _, delta, _, completed = seen
     assert created.interaction.id == completed.interaction.id
-    assert (delta.delta.arguments, len(gemini.requests)) == ('{"from": "ann"}', 3)
+    assert (delta.delta.arguments, len(posts(gemini))) == ('{"from": "ann"}', 3)
 
 
 @needs_interactions
-def test_an_http_error_on_the_retry_of_a_streamed_interaction_is_raised(gemini, client):
+def test_an_http_error_on_the_retry_of_a_streamed_interaction_is_not_raised(gemini, client):
     gemini.script(Collapse(), Failure(403, "no entry"))
-    with pytest.raises(Exception, match=r"403.*no entry"):
-        list(client.interactions.create(**INTERACTION))
+    *_, last = client.interactions.create(**INTERACTION)
+    assert (last.error.code, len(posts(gemini))) == ("malformed_function_call", 2)

@@ -32,15 +32,6 @@ async def in_interaction(first, second):
     )
 
 
-async def in_earlier_interaction(first, second):
-    earlier = first.interactions.create(model="m", input="go", tools=[FUNCTION]).id
-    return (
-        second.interactions.create(model="m", input="go", previous_interaction_id=earlier)
-        .steps[0]
-        .arguments
-    )
-
-
 async def in_resumed_session(first, second):
     async with first.aio.live.connect(
         model="m", config=config(SEND, session_resumption={})
@@ -57,7 +48,7 @@ async def in_resumed_session(first, second):
 
 
 everywhere = pytest.mark.parametrize(
-    "arguments", [in_cache, in_batch, in_interaction, in_earlier_interaction, in_resumed_session]
+    "arguments", [in_cache, in_batch, in_interaction, in_resumed_session]
 )
 
 

@@ -13,7 +13,7 @@ from google.genai import types
 from safetools import SafetoolsError, SchemaError, Toolbox, ToolError, UnknownToolError
 from safetools.testing import Call
 
-from support import STRING, answer, ask, call, echoing, obj, results, sync, tool, typed_tool
+from support import LOG, STRING, answer, ask, call, echoing, obj, results, sync, tool, typed_tool
 
 
 def test_a_whole_turn_through_the_sdk(gemini):
@@ -122,8 +122,8 @@ def test_an_unknown_tool_runs_nothing_and_the_closest_is_named(name):
     assert 'did you mean "garden-water_beds"?' in result["error"]
 
 
-def test_an_unexpected_tool_call_is_returned_and_answered_with_an_error(gemini):
-    client = gemini.guarded(tools=tool(obj("in")), auto_rename=True, retry_malformed=0)
+def test_under_log_an_unexpected_tool_call_is_returned_and_answered_with_an_error(gemini):
+    client = gemini.guarded(tools=tool(obj("in")), auto_rename=True, **LOG)
     part = {"functionCall": {"name": "undeclared", "args": {}}}
     gemini.script(
         {"candidates": [{"content": {"parts": [part]}, "finishReason": "UNEXPECTED_TOOL_CALL"}]}

@@ -3,25 +3,27 @@
 import contextlib
 import functools
 import json
-import re
-from collections.abc import AsyncGenerator, Generator, Iterator
 from typing import Any
+from urllib.parse import quote
 
 import wrapt
 
-from safetools._base.fields import Json
+from safetools._client.sdk.event_stream import EventReader, EventStream, as_bytes
 from safetools._client.sdk.relay import relay, relay_async
-from safetools._guard.exchange import Exchange
+from safetools._guard.exchange import (
+    Errand,
+    Exchange,
+    Flow,
+    Received,
+    run_flow,
+    run_flow_async,
+)
 from safetools._guard.guard import Guard
 from safetools._guard.routes import begin
-from safetools._guard.turns.attempts import RetryBudget
+from safetools._guard.turns.limits import Deadline
 
 # These describe bytes that are about to be replaced.
 _STALE_HEADERS = ("content-length", "content-encoding", "transfer-encoding")
-
-
-_BLANK_LINE = re.compile(rb"(?:\r\n|\r(?!\n)|\n){2}")
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 class _Guarded(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
@@ -39,51 +41,81 @@ class _Guarded(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
         # A refusal here is outside the SDK's retry loop. The request is translated only in `send`,
         # since the SDK's hooks may still change it.
         request = self.__wrapped__.build_request(*args, **kwargs)
-        self._begin(request, {})
+        _HttpCall(self, request, {})
         return request
 
-    def _begin(self, request: Any, options: dict[str, Any]) -> tuple[Exchange, Any]:
-        """The exchange for a request, and a function that sends one attempt at it."""
-        path = request.url.raw_path.decode("ascii")
-        body = {} if "/upload/" in path else _json_body(request)
-        timeouts = request.extensions.get("timeout") or {}
-        # The SDK sends the same object again after an HTTP error, so all its tries share a budget.
-        budget = vars(request).setdefault("safetools_budget", RetryBudget(timeouts.get("read")))
-        exchange = begin(self._self_guard, path, body, budget)
 
-        def attempt() -> Any:
-            sent, extensions, left = request, request.extensions, budget.next_timeout()
-            if left != budget.timeout:
-                shorter = {step: min(limit or left, left) for step, limit in timeouts.items()}
-                extensions = {**extensions, "timeout": shorter}
-            if exchange.body is not body or extensions is not request.extensions:
-                content = request.content if exchange.body is body else json.dumps(exchange.body)
-                parts = {"headers": _fresh(request.headers), "extensions": extensions}
-                sent = type(request)(request.method, request.url, content=content, **parts)
-            return self.__wrapped__.send(sent, **options)
+class _HttpCall:
+    """One request of the SDK: its exchange, and the means to send that exchange's requests."""
 
-        return exchange, attempt
+    def __init__(self, client: _Guarded, request: Any, options: dict[str, Any]) -> None:
+        self._send = functools.partial(client.__wrapped__.send, **options)
+        self._request, path = request, request.url.raw_path.decode("ascii")
+        self._body = {} if "/upload/" in path else _json_body(request)
+        self._timeouts = request.extensions.get("timeout") or {}
+        deadline = Deadline(self._timeouts.get("read"))
+        self.exchange = begin(client._self_guard, path, self._body, deadline)
+
+    def send(self) -> Any:
+        body = self.exchange.body
+        return self._send(self._request if body is self._body else self._like(Errand(body, None)))
+
+    def _like(self, errand: Errand) -> Any:
+        """A request like the SDK's, for an errand."""
+        request, extensions = self._request, dict(self._request.extensions)
+        if left := errand.timeout:
+            extensions["timeout"] = {k: min(v or left, left) for k, v in self._timeouts.items()}
+        parts = {"headers": _fresh(request.headers), "extensions": extensions}
+        if errand.deletes:
+            url = request.url.copy_with(path=f"{request.url.path}/{quote(errand.deletes, safe='')}")
+            return type(request)("DELETE", url.copy_remove_param("alt"), **parts)
+        return type(request)(request.method, request.url, content=json.dumps(errand.body), **parts)
+
+    def run(self, errand: Errand) -> Received:
+        reader, deadline = EventReader(), Deadline(errand.timeout)
+        with contextlib.suppress(Exception):
+            with contextlib.closing(self._send(self._like(errand))) as response:
+                if not _is_event_stream(response):
+                    return Received([json.loads(response.read())], response)
+                for piece in response.iter_bytes():
+                    if reader.keep(deadline.in_time(piece)):
+                        break
+            return Received(reader.events(), response, is_stream=True)
+        return Received(reader.events(), None, is_stream=True)
+
+    async def run_async(self, errand: Errand) -> Received:
+        reader, deadline = EventReader(), Deadline(errand.timeout)
+        with contextlib.suppress(Exception):
+            async with contextlib.aclosing(await self._send(self._like(errand))) as response:
+                if not _is_event_stream(response):
+                    return Received([json.loads(await response.aread())], response)
+                async for piece in response.aiter_bytes():
+                    if reader.keep(deadline.in_time(piece)):
+                        break
+            return Received(reader.events(), response, is_stream=True)
+        return Received(reader.events(), None, is_stream=True)
+
+    def reader(self, relay: Any, first: Any, run: Any) -> Any:
+        """What stands in for `first`, the method that every reading of a response goes through."""
+        return lambda chunk_size=None: relay(
+            self.exchange.inside(EventStream), first(), run, lambda retry: None
+        )
 
 
 class _GuardedHttpClient(_Guarded):
     """The sync HTTP client, with the guard on `send`."""
 
     def send(self, request: Any, **options: Any) -> Any:
-        exchange, transmit = self._begin(request, options)
-        if not exchange.reads_answers:
-            return transmit()
-        result = None
-        for _ in exchange.attempts():
-            with exchange.falling_back():
-                if _is_event_stream(response := transmit()):
-                    chunks = functools.partial(_chunks, exchange, response.iter_bytes, transmit)
-                    # The SDK, and every way to read a response, gets its bytes from this method.
-                    response.iter_bytes = _reader(relay, exchange, chunks)
-                    return response
-                with contextlib.closing(response):
-                    response.read()
-                result = _restored(exchange, response) or result
-        return result
+        call = _HttpCall(self, request, options)
+        response = call.send()
+        if not call.exchange.reads_answers:
+            return response
+        if _is_event_stream(response):
+            response.iter_bytes = call.reader(relay, response.iter_bytes, call.run)
+            return response
+        with contextlib.closing(response):
+            response.read()
+        return run_flow(_restored(call.exchange, response), call.run)
 
     def close(self) -> None:  # the SDK checks for it on the class
         self.__wrapped__.close()
@@ -93,21 +125,16 @@ class _GuardedAsyncHttpClient(_Guarded):
     """The async HTTP client, with the guard on `send`."""
 
     async def send(self, request: Any, **options: Any) -> Any:
-        exchange, transmit = self._begin(request, options)
-        if not exchange.reads_answers:
-            return await transmit()
-        result = None
-        for _ in exchange.attempts():
-            with exchange.falling_back():
-                if _is_event_stream(response := await transmit()):
-                    first = response.aiter_bytes
-                    chunks = functools.partial(_chunks_async, exchange, first, transmit)
-                    response.aiter_bytes = _reader(relay_async, exchange, chunks)
-                    return response
-                async with contextlib.aclosing(response):
-                    await response.aread()
-                result = _restored(exchange, response) or result
-        return result
+        call = _HttpCall(self, request, options)
+        response = await call.send()
+        if not call.exchange.reads_answers:
+            return response
+        if _is_event_stream(response):
+            response.aiter_bytes = call.reader(relay_async, response.aiter_bytes, call.run_async)
+            return response
+        async with contextlib.aclosing(response):
+            await response.aread()
+        return await run_flow_async(_restored(call.exchange, response), call.run_async)
 
     async def aclose(self) -> None:
         await self.__wrapped__.aclose()
@@ -120,40 +147,6 @@ def _guarded(proxy: type, client: Any, guard: Guard) -> Any:
 
 guarded = functools.partial(_guarded, _GuardedHttpClient)
 guarded_async = functools.partial(_guarded, _GuardedAsyncHttpClient)
-
-
-def _reader(relay: Any, exchange: Exchange, chunks: Any) -> Any:
-    return lambda chunk_size=None: relay(exchange.inside(EventStream), chunks)
-
-
-def _chunks(
-    exchange: Exchange, first: Any, transmit: Any, is_retry: bool
-) -> Generator[bytes, None, None]:
-    if not is_retry:
-        yield from first()
-        return
-    with contextlib.closing(transmit()) as response:
-        if _is_event_stream(response):
-            yield from response.iter_bytes()
-        else:
-            response.read()
-            _refuse_retry(exchange, response)
-
-
-async def _chunks_async(
-    exchange: Exchange, first: Any, transmit: Any, is_retry: bool
-) -> AsyncGenerator[bytes, None]:
-    if not is_retry:
-        async for chunk in first():
-            yield chunk
-        return
-    async with contextlib.aclosing(await transmit()) as response:
-        if _is_event_stream(response):
-            async for chunk in response.aiter_bytes():
-                yield chunk
-        else:
-            await response.aread()
-            _refuse_retry(exchange, response)
 
 
 def bare(client: Any) -> Any:
@@ -180,26 +173,21 @@ def _is_event_stream(response: Any) -> bool:
     return response.is_success and "text/event-stream" in kind
 
 
-def _restored(exchange: Exchange, response: Any) -> Any:
-    """A whole response in original names, or `None` if an earlier one stands."""
-    text = response.text
-    if response.is_success:
-        restored = exchange.restore(text)
-        return response if restored is text else _with_content(response, restored.encode())
-    exchange.rejected(text, response.status_code)
-    if exchange.fall_back():
-        return None
-    notes = exchange.notes(text) if response.status_code == 400 and not exchange.is_retrying else ()
-    if notes := list(notes):  # they cannot be added to the error that the SDK would raise later
-        raise _sdk_error(response, notes)
+def _restored(exchange: Exchange, response: Any) -> Flow[Any]:
+    """A whole response in original names: this one, or that of a retry."""
+    text, status = response.text, response.status_code
+    final = (
+        yield from exchange.restore(text)
+        if response.is_success
+        else exchange.rejected(text, status)
+    )
+    if final:
+        content = b"".join(map(as_bytes, final.chunks)) if final.is_stream else None
+        content = content or json.dumps(final.chunks[0]).encode()
+        return _with_content(final.response or response, content)
+    if status == 400 and (notes := list(exchange.notes(text))):
+        raise _sdk_error(response, notes)  # they cannot be added to the one that the SDK would make
     return response
-
-
-def _refuse_retry(exchange: Exchange, response: Any) -> None:
-    """Raise for a stream's retry that was not answered with a stream, unless another follows."""
-    exchange.rejected(response.text, response.status_code)
-    if not exchange.is_retrying:
-        raise _sdk_error(response, [])
 
 
 def _sdk_error(response: Any, notes: list[str]) -> BaseException:
@@ -224,76 +212,3 @@ def _with_content(response: Any, content: bytes) -> Any:
     with contextlib.suppress(RuntimeError):  # a mock's response has none
         replacement.elapsed = response.elapsed
     return replacement
-
-
-class _Event(dict[str, Any]):
-    """An event, with the bytes that it came in."""
-
-    block = b""
-
-
-class EventStream(Exchange):
-    """`inner`, for chunks that are bytes. An event that does not change goes on byte for byte."""
-
-    def __init__(self, inner: Exchange) -> None:
-        super().__init__(inner.guard, inner.body)
-        self._inner = inner
-        self._buffer = bytearray()
-
-    def attempts(self) -> Iterator[bool]:
-        return self._inner.attempts()
-
-    def fall_back(self) -> bool:
-        if is_given_up := self._inner.fall_back():
-            self._buffer.clear()
-        return is_given_up
-
-    def restore_chunk(self, chunk: bytes) -> Iterator[bytes]:
-        for block in self._split(chunk):
-            yield from self._translate(block)
-
-    def end_of_stream(self) -> Iterator[bytes]:
-        if self._buffer:
-            yield from self.restore_chunk(b"\n\n")
-            self._buffer.clear()
-        yield from map(_block, self._inner.end_of_stream())
-
-    def before_error(self) -> Iterator[bytes]:
-        return map(_block, self._inner.before_error())
-
-    def close(self) -> None:
-        self._inner.close()
-
-    def _split(self, chunk: bytes) -> list[bytes]:
-        """The whole events that `chunk` completes."""
-        searched = max(len(self._buffer) - 3, 0)
-        self._buffer += chunk
-        blocks, start = [], 0
-        for blank in _BLANK_LINE.finditer(bytes(self._buffer[searched:])):
-            blocks.append(bytes(self._buffer[start : searched + blank.end()]))
-            start = searched + blank.end()
-        del self._buffer[:start]
-        return blocks
-
-    def _translate(self, block: bytes) -> Iterator[bytes]:
-        lines = block.removeprefix(_BYTE_ORDER_MARK).splitlines()
-        text = b"\n".join(line[5:] for line in lines if line.startswith(b"data:"))
-        try:
-            fields = json.loads(text)
-        except ValueError:
-            fields = None
-        if isinstance(fields, dict):
-            event = _Event(fields)
-            event.block = block
-            yield from map(_block, self._inner.restore_chunk(event))
-            return
-        if text.strip() == b"[DONE]":  # the SDK reads no further
-            yield from map(_block, self._inner.end_of_stream())
-        if not self._inner.is_retrying:
-            yield block
-
-
-def _block(event: Json) -> bytes:
-    if isinstance(event, _Event):
-        return event.block
-    return f"event: {event.get('event_type')}\ndata: {json.dumps(event)}\n\n".encode()

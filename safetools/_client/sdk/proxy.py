@@ -38,10 +38,11 @@ class GuardedApiClient(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
 
 def _caller(hook: Hook) -> Any:
     """A method that runs the SDK's, or a tracer's or mock of it, with the proxy as `self`."""
+    name = hook.name
 
     def method(proxy: Any, *args: Any, **kwargs: Any) -> Any:
         owner = type(proxy.__wrapped__)
-        member = next(vars(each)[hook.name] for each in owner.__mro__ if hook.name in vars(each))
+        member = next(vars(each)[name] for each in owner.__mro__ if name in vars(each))
         is_method = hasattr(type(member), "__get__")  # a mock is none
         return (member.__get__(proxy, owner) if is_method else member)(*args, **kwargs)
 
@@ -139,9 +140,10 @@ for _hook in hooks("proxy", Use.TOOLS):
 
 def _with_entrances(cls: Any) -> Any:
     def entrance(hook: Hook) -> property:
+        name, is_entrance = hook.name, hook.use is Use.ENTRANCE
+
         def resource(client: Any) -> Any:
-            read = functools.partial(getattr, super(cls, client), hook.name)
-            is_entrance = hook.use is Use.ENTRANCE
+            read = functools.partial(getattr, super(cls, client), name)
             return _taking_any_tool(enter(hook, client._require, read) if is_entrance else read())
 
         return property(resource, doc=getattr(cls, hook.name).__doc__)

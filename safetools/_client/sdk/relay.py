@@ -1,46 +1,59 @@
-"""Passes a stream's chunks through an exchange, and switches to the stream of a retry."""
+"""Passes a stream's chunks through an exchange, and runs the errands that its end calls for."""
 
 import contextlib
 import weakref
-from collections.abc import AsyncGenerator, Callable, Generator, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator
 from typing import Any
 
-from safetools._guard.exchange import Exchange
+from safetools._guard.exchange import Errand, Exchange, Received, run_flow, run_flow_async
 
 
 def relay(
-    exchange: Exchange, chunks_of: Callable[[bool], Generator[Any, None, None]]
+    exchange: Exchange,
+    chunks: Generator[Any, None, None],
+    run: Callable[[Errand], Received],
+    going_on_with: Callable[[Any], object],
 ) -> Generator[Any, None, None]:
-    """The chunks for the caller. `chunks_of` gives those of one attempt, told if it is a retry."""
+    """The chunks for the caller. `going_on_with` is told the response of a retry that is taken."""
     with _closing(exchange):
         try:
-            for is_retry in exchange.attempts():
-                with exchange.falling_back(), contextlib.closing(chunks_of(is_retry)) as chunks:
-                    for chunk in chunks:
-                        yield from exchange.restore_chunk(chunk)
-                yield from exchange.end_of_stream()
+            with contextlib.closing(chunks):
+                for chunk in chunks:
+                    yield from exchange.restore_chunk(chunk)
+                    if exchange.has_read_all:
+                        break
+            rest = run_flow(exchange.end_of_stream(), run)
         except Exception:
             yield from exchange.before_error()
             raise
+        if rest.response:
+            going_on_with(rest.response)
+        yield from rest.chunks
 
 
 async def relay_async(
-    exchange: Exchange, chunks_of: Callable[[bool], AsyncGenerator[Any, None]]
+    exchange: Exchange,
+    chunks: AsyncGenerator[Any, None],
+    run: Callable[[Errand], Awaitable[Received]],
+    going_on_with: Callable[[Any], object],
 ) -> AsyncGenerator[Any, None]:
     with _closing(exchange):
         try:
-            for is_retry in exchange.attempts():
-                with exchange.falling_back():
-                    async with contextlib.aclosing(chunks_of(is_retry)) as chunks:
-                        async for chunk in chunks:
-                            for restored in exchange.restore_chunk(chunk):
-                                yield restored
-                for restored in exchange.end_of_stream():
-                    yield restored
+            async with contextlib.aclosing(chunks):
+                async for chunk in chunks:
+                    for restored in exchange.restore_chunk(chunk):
+                        yield restored
+                    if exchange.has_read_all:
+                        break
+            rest = await run_flow_async(exchange.end_of_stream(), run)
         except Exception:
             for restored in exchange.before_error():
                 yield restored
             raise
+        if rest.response:
+            going_on_with(rest.response)
+        for restored in rest.chunks:
+            yield restored
 
 
 @contextlib.contextmanager

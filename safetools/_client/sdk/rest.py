@@ -7,18 +7,26 @@ also below the merge of `extra_body`, and above the SDK's retries.
 
 import contextlib
 import copy
-import functools
-from collections.abc import AsyncGenerator, Callable, Generator, Iterator
+import json
+from collections.abc import AsyncGenerator, Callable
 from typing import Any
 
+from google.genai import types
 from google.genai.errors import APIError
 
 from safetools._base.errors import UnsupportedSDKError
 from safetools._client.sdk.relay import relay, relay_async
-from safetools._guard.exchange import Exchange
+from safetools._guard.exchange import (
+    Errand,
+    Exchange,
+    Flow,
+    Received,
+    run_flow,
+    run_flow_async,
+)
 from safetools._guard.guard import Guard
 from safetools._guard.routes import begin
-from safetools._guard.turns.attempts import RetryBudget
+from safetools._guard.turns.limits import Deadline
 
 Transmit = Callable[..., Any]
 
@@ -39,14 +47,15 @@ def send(
     http_options: Any = None,
     stream: bool = False,
 ) -> Any:
-    exchange, transmit = _begin(guard, transmit, http_request, http_options, stream)
-    with _explaining(exchange):
-        for _ in exchange.attempts():
-            with exchange.falling_back():
-                if stream:
-                    return _streamed(exchange, transmit(), transmit)
-                response = _restored(exchange, transmit())
-    return response
+    call = _RestCall(guard, transmit, http_request, stream)
+    try:
+        response = call.send(call.exchange.body, http_request.timeout, http_options)
+    except APIError as error:
+        _explain(call.exchange, error)
+        raise
+    if stream:
+        return call.streamed(response)
+    return run_flow(_restored(call.exchange, response), call.run)
 
 
 async def send_async(
@@ -56,85 +65,94 @@ async def send_async(
     http_options: Any = None,
     stream: bool = False,
 ) -> Any:
-    exchange, transmit = _begin(guard, transmit, http_request, http_options, stream)
-    with _explaining(exchange):
-        for _ in exchange.attempts():
-            with exchange.falling_back():
-                if stream:
-                    return _streamed(exchange, await transmit(), transmit)
-                response = _restored(exchange, await transmit())
-    return response
-
-
-def _begin(
-    guard: Guard, transmit: Transmit, request: Any, options: Any, stream: bool
-) -> tuple[Exchange, Transmit]:
-    """The exchange for a request, and a function that sends one attempt at it."""
-    if getattr(request, "safetools_is_checked", False):  # by a `GuardedClient`, under `install`
-        return Exchange(guard, {}), functools.partial(transmit, request, options, stream=stream)
-    budget = RetryBudget(request.timeout)
-    exchange = begin(guard, getattr(request, "safetools_path", request.url), request.data, budget)
-
-    def attempt() -> Any:
-        checked = object.__new__(type(request))
-        vars(checked).update(vars(request), data=exchange.body, safetools_is_checked=True)
-        checked.timeout = budget.next_timeout()
-        return transmit(checked, options, stream=stream)
-
-    return exchange, attempt
-
-
-@contextlib.contextmanager
-def _explaining(exchange: Exchange) -> Iterator[None]:
-    """Add the exchange's notes to a 400 that is raised in this block."""
+    call = _RestCall(guard, transmit, http_request, stream)
     try:
-        yield
+        response = await call.send(call.exchange.body, http_request.timeout, http_options)
     except APIError as error:
-        for note in exchange.notes(str(error)) if error.code == 400 else ():
-            error.add_note(note)
+        _explain(call.exchange, error)
         raise
+    if stream:
+        return call.streamed(response)
+    return await run_flow_async(_restored(call.exchange, response), call.run_async)
 
 
-def _restored(exchange: Exchange, response: Any) -> Any:
-    if not exchange.reads_answers:
-        return response
-    texts = getattr(response, "response_stream", response)
-    if isinstance(texts, list | tuple) and all(isinstance(text, str | bytes) for text in texts):
-        response.response_stream = type(texts)(exchange.restore(text) for text in texts)
-    elif texts is not None:
-        _refuse(exchange, texts)
-    return response
+class _RestCall:
+    """One call of the SDK: its exchange, and the means to send that exchange's requests."""
 
+    def __init__(self, guard: Guard, transmit: Transmit, request: Any, stream: bool) -> None:
+        self._transmit, self._request, self._is_stream = transmit, request, stream
+        if getattr(request, "safetools_is_checked", False):  # by a `GuardedClient`, under `install`
+            self.exchange = Exchange(guard, request.data)
+        else:
+            path = getattr(request, "safetools_path", request.url)
+            self.exchange = begin(guard, path, request.data, Deadline(request.timeout))
 
-def _streamed(exchange: Exchange, first: Any, transmit: Transmit) -> Any:
-    """A copy of the response `first` in original names, which may go on in another attempt's."""
-    if not exchange.reads_answers:
-        return first
-    if not (hasattr(first, "segments") and hasattr(first, "async_segments")):
-        _refuse(exchange, first)
-        return first
-    streamed = copy.copy(first)
-    headers = streamed.headers = copy.copy(first.headers)
+    def send(self, body: Any, timeout: float | None, options: Any) -> Any:
+        checked = object.__new__(type(self._request))
+        changes = {"data": body, "timeout": timeout, "safetools_is_checked": True}
+        vars(checked).update(vars(self._request), **changes)
+        return self._transmit(checked, options, stream=self._is_stream)
 
-    def going_on_with(response: Any) -> Any:
-        headers.clear()
-        headers.update(response.headers)
-        return response
+    def _send_once(self, errand: Errand) -> Any:
+        options = types.HttpOptions(retry_options=types.HttpRetryOptions(attempts=1))
+        return self.send(errand.body, errand.timeout, options)
 
-    def chunks(is_retry: bool) -> Generator[Any, None, None]:
-        with _explaining(exchange):
-            yield from (going_on_with(transmit()) if is_retry else first).segments()
+    def run(self, errand: Errand) -> Received:
+        chunks, response = [], None
+        with contextlib.suppress(Exception):
+            deadline, sent = Deadline(errand.timeout), self._send_once(errand)
+            for chunk in sent.segments():
+                chunks.append(deadline.in_time(chunk))
+            response = sent
+        return Received(chunks, response, self._is_stream)
 
-    async def chunks_async(is_retry: bool) -> AsyncGenerator[Any, None]:
-        with _explaining(exchange):
-            response = going_on_with(await transmit()) if is_retry else first
-            async with contextlib.aclosing(response.async_segments()) as segments:
+    async def run_async(self, errand: Errand) -> Received:
+        chunks, response = [], None
+        with contextlib.suppress(Exception):
+            deadline, sent = Deadline(errand.timeout), await self._send_once(errand)
+            async with contextlib.aclosing(sent.async_segments()) as segments:
                 async for chunk in segments:
-                    yield chunk
+                    chunks.append(deadline.in_time(chunk))
+            response = sent
+        return Received(chunks, response, self._is_stream)
 
-    streamed.segments = functools.partial(relay, exchange, chunks)
-    streamed.async_segments = functools.partial(relay_async, exchange, chunks_async)
-    return streamed
+    def streamed(self, first: Any) -> Any:
+        """A copy of the response `first` in original names, which may end as a retry's does."""
+        exchange = self.exchange
+        if not exchange.reads_answers:
+            return first
+        if not (hasattr(first, "segments") and hasattr(first, "async_segments")):
+            _refuse(exchange, first)
+            return first
+        streamed = copy.copy(first)
+
+        def going_on_with(response: Any) -> None:
+            streamed.headers = response.headers
+
+        def segments_async() -> AsyncGenerator[Any, None]:
+            return relay_async(exchange, first.async_segments(), self.run_async, going_on_with)
+
+        streamed.segments = lambda: relay(exchange, first.segments(), self.run, going_on_with)
+        streamed.async_segments = segments_async
+        return streamed
+
+
+def _explain(exchange: Exchange, error: APIError) -> None:
+    for note in exchange.notes(str(error)) if error.code == 400 else ():
+        error.add_note(note)
+
+
+def _restored(exchange: Exchange, response: Any) -> Flow[Any]:
+    """A whole response in original names: this one, or that of a retry."""
+    texts: Any = getattr(response, "response_stream", response)
+    if not exchange.reads_answers or texts in (None, [], ()):
+        return response
+    if type(texts) not in (list, tuple) or type(texts[0]) not in (str, bytes):
+        _refuse(exchange, texts)
+    elif final := (yield from exchange.restore(texts[0])):
+        response = final.response or response
+        response.response_stream = type(texts)(map(json.dumps, final.chunks))
+    return response
 
 
 def _refuse(exchange: Exchange, answer: object) -> None:

@@ -3,9 +3,11 @@
 The SDK hands a dict of keywords to `websockets.connect`, and one of them makes the connection.
 """
 
+import contextlib
 from typing import Any
 
 from websockets.asyncio.client import ClientConnection
+from websockets.exceptions import ConnectionClosed
 
 from safetools._guard.guard import Guard
 from safetools._guard.live import Conversation, ObservedConversation
@@ -43,11 +45,16 @@ def _guard(connection: Any, conversation: Conversation) -> None:
         await send(conversation.outgoing(message), *args, **kwargs)
 
     async def guarded_recv(*args: Any, **kwargs: Any) -> str | bytes:
-        frame: str | bytes = await recv(*args, **kwargs)
-        if isinstance(frame, str):
-            return conversation.incoming(frame)
-        text = frame.decode(errors="replace")
-        restored = conversation.incoming(text)
-        return frame if restored is text else restored.encode()
+        while True:
+            frame: str | bytes = await recv(*args, **kwargs)
+            text = frame if isinstance(frame, str) else frame.decode(errors="replace")
+            restored, answer = conversation.incoming(text)
+            if answer:
+                with contextlib.suppress(ConnectionClosed):  # the next `recv` says so
+                    await send(answer)
+            if restored is text:
+                return frame
+            if isinstance(restored, str):
+                return restored if isinstance(frame, str) else restored.encode()
 
     connection.send, connection.recv = guarded_send, guarded_recv

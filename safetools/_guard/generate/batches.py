@@ -4,12 +4,14 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from safetools._base.errors import TranslationError
 from safetools._base.fields import Json, each, edit, get, keys_in, replace, without
 from safetools._base.names import quoted
+from safetools._check.tool import CheckedTool
 from safetools._guard.exchange import Exchange
+from safetools._guard.generate.editing import without_calls
 from safetools._guard.generate.parts import Candidates
 from safetools._guard.generate.reading import expectation, note_answer
 from safetools._guard.generate.request import request_to_wire
@@ -18,7 +20,8 @@ from safetools._guard.history import FunctionCall
 from safetools._guard.known import NO_TOOLS, UNSEEN, KnownTools
 from safetools._guard.rejection import notes_on_request
 from safetools._guard.scope import Scope
-from safetools._guard.turns.attempts import Attempts
+from safetools._guard.turns.attempt import Attempt
+from safetools._guard.turns.past import Past
 from safetools._guard.turns.transcript import Expectation, SentRequest
 from safetools._guard.untranslated import check_untranslated
 
@@ -27,7 +30,15 @@ _OUTPUTS = (("metadata", "output", "inlinedResponses"), ("response", "inlinedRes
 _REQUEST_INDEX = re.compile(r"requests\[(\d{1,9})\]")
 _FAILED_PRECONDITION = 9
 
-_Requests = dict[tuple[KnownTools, Expectation], None]  # the distinct ones, in order
+
+class _Asked(NamedTuple):
+    """What one request of a batch expects, and the tools whose results it ends with."""
+
+    expectation: Expectation = Expectation()
+    has_run: frozenset[str] = frozenset()
+
+
+_Requests = dict[tuple[KnownTools, _Asked], None]  # the distinct ones, in order
 
 
 class BatchExchange(Exchange):
@@ -39,15 +50,17 @@ class BatchExchange(Exchange):
         self._model = model
         self.guard = guard
         self._requests: list[tuple[Json, Scope]] = []
-        self._expectations: list[tuple[int | None, Expectation]] = []
+        self._expectations: list[tuple[int | None, _Asked]] = []
         check_untranslated(guard, edit(body, (*_ENTRIES, "request"), lambda request: {}))
         super().__init__(guard, edit(body, _ENTRIES, self._entry))
 
     def _entry(self, entry: Json) -> Any:
         def translate(request: Json) -> Json:
-            self._requests.append(request_to_wire(self.guard, request, self._model))
-            self._expectations.append((_metadata(entry), expectation(request)))
-            return self._requests[-1][0]
+            wire, scope = request_to_wire(self.guard, request, self._model)
+            asked = _Asked(expectation(wire), Past(scope, lambda: wire).just_run)
+            self._requests.append((wire, scope))
+            self._expectations.append((_metadata(entry), asked))
+            return wire
 
         return edit(entry, ("request",), translate)
 
@@ -83,57 +96,59 @@ class _Answers:
         self._model = str(get(batch, "metadata", "model") or "")
         sent = guard.memory.recall_all("batch", batch.get("name")) or [UNSEEN]
         name = str(batch.get("name"))
-        expectations = guard.memory.batches.get(name) or [(None, Expectation())] * len(sent)
+        expectations = guard.memory.batches.get(name) or [(None, _Asked())] * len(sent)
         self._by_metadata: dict[int | None, _Requests] = defaultdict(dict)
         self._all: _Requests = {}
         for known, (metadata, expected) in zip(sent, expectations, strict=False):
             self._by_metadata[metadata][known, expected] = self._all[known, expected] = None
-        self._matched: dict[int | None, tuple[Scope, Expectation]] = {}
+        self._matched: dict[int | None, tuple[Scope, SentRequest]] = {}
         self._done: tuple[Any, Any] = (None, None)
-        outputs = (each(batch, *path, "inlinedResponses") for path in _OUTPUTS)
-        entries = next(filter(None, outputs), [])
-        if entries and guard.memory.batches.add((name, "judged"), True):  # it may be polled
-            for entry in entries:
-                self._judge(entry)
+        has_answers = any(each(batch, *path, "inlinedResponses") for path in _OUTPUTS)
+        # A batch may be polled, and its answers are counted once.
+        self._is_news = has_answers and guard.memory.batches.add((name, "judged"), True)
         for path in _OUTPUTS:
             batch = edit(
                 batch, path, lambda output: replace(output, "inlinedResponses", self._list)
             )
         self.batch = batch
 
-    def _match(self, entry: Json) -> tuple[Scope, Expectation]:
+    def _match(self, entry: Json) -> tuple[Scope, SentRequest]:
         """The tools of the requests that an answer may belong to, and what they all expect."""
         metadata = _metadata(entry)
         key = metadata if metadata in self._by_metadata else None
         if key not in self._matched:
             requests = self._all if key is None else self._by_metadata[key]
-            choices = {one.allowed for _, one in requests}
+            asked = [one.expectation for _, one in requests]
+            choices = {one.allowed for one in asked}
             expected = Expectation(
                 allowed=choices.pop() if len(choices) == 1 else None,
-                must_call=all(one.must_call for _, one in requests),
-                wants_json=any(one.wants_json for _, one in requests),
-                has_run=frozenset(name for _, one in requests for name in one.has_run),
+                must_call=all(one.must_call for one in asked),
+                wants_json=any(one.wants_json for one in asked),
             )
-            self._matched[key] = _BatchScope(self._guard, [k for k, _ in requests]), expected
+            has_run = {name for _, one in requests for name in one.has_run}
+            scope = _BatchScope(self._guard, [known for known, _ in requests])
+            self._matched[key] = scope, SentRequest("batch", self._model, None, expected, has_run)
         return self._matched[key]
-
-    def _judge(self, entry: Json) -> None:
-        for response in each(entry, "response"):
-            scope, expected = self._match(entry)
-            attempts = Attempts(scope, SentRequest("batch", self._model, None, expected))
-            note_answer(attempts.reply, response)
-            attempts.end(response, may_raise=False)  # that would keep the others from the caller
 
     def _list(self, entries: Any) -> Any:
         if entries != self._done[0]:  # the server sends the same answers in two places
             self._done = entries, edit(entries, (), self._entry)
+            self._is_news &= not entries
         return entries if self._done[1] is self._done[0] else self._done[1]
 
     def _entry(self, entry: Json) -> Any:
-        scope, expected = self._match(entry)
-        candidates = Candidates(scope, expected.allowed, {})
+        def restored(response: Json) -> Any:
+            attempt = Attempt(*self._match(entry))
+            note_answer(attempt.reply, response)
+            attempt.last_chunk, attempt.reply.is_final = response, True
+            if self._is_news:
+                attempt.end(may_raise=False)  # that would keep the other answers from the caller
+            if wrong := attempt.calls_to_take_out():
+                (response,) = without_calls(wrong, attempt.reply, [response])
+            return Candidates(attempt.scope, {}).translate(response)
+
         try:
-            return edit(entry, ("response",), candidates.translate)
+            return edit(entry, ("response",), restored)
         except TranslationError as error:
             if not self._is_listed:
                 raise
@@ -151,13 +166,16 @@ class _BatchScope(Scope):
             others |= known.others
         tools = dict.fromkeys(tool for known in sets for tool in known.tools)
         super().__init__(guard, sets[0] if len(sets) == 1 else KnownTools(tools, 0, others))
-        self._namesakes = defaultdict(list)
+        self._namesakes = defaultdict[str, list[CheckedTool]](list)
         for tool in tools:
             self._namesakes[tool.plan.name].append(tool)
 
+    def namesakes(self, name: object) -> list[CheckedTool]:
+        called = self.called(name)
+        return self._namesakes.get(called.plan.name, [called]) if called else []
+
     def from_wire(self, call: FunctionCall) -> FunctionCall:
-        called = self.called(call.name)
-        tools = self._namesakes.get(called.plan.name, []) if called else []
+        tools = self.namesakes(call.name)
         if len(tools) < 2:
             return super().from_wire(call)
         readings = [(self.translated_by(tool, call), tool) for tool in tools]

@@ -3,16 +3,20 @@
 from collections.abc import Iterable
 from typing import Any
 
-from safetools._base.fields import Json, each, edit, get, without
-from safetools._guard.exchange import Exchange
+from safetools._base.fields import Json, edit, get, without
+from safetools._guard.exchange import Exchange, Flow, Received, finished
+from safetools._guard.generate import editing
 from safetools._guard.generate.parts import Candidates
 from safetools._guard.generate.reading import expectation, note_answer
 from safetools._guard.generate.request import request_to_wire
 from safetools._guard.guard import Guard
 from safetools._guard.judged import JudgedExchange
 from safetools._guard.rejection import notes_on_request
-from safetools._guard.turns.attempts import Attempts, RetryBudget
+from safetools._guard.turns.attempt import Attempt
+from safetools._guard.turns.limits import Deadline
 from safetools._guard.turns.outcomes import MALFORMED_CALL
+from safetools._guard.turns.past import Past
+from safetools._guard.turns.stream import State
 from safetools._guard.turns.transcript import Reply, SentRequest
 
 _SDK_RECONNECTS = 3
@@ -59,59 +63,58 @@ class CacheExchange(_ContentsExchange):
 class GenerateExchange(JudgedExchange):
     """Generates content, whole or as a stream."""
 
-    def __init__(self, guard: Guard, body: Json, resource: str, budget: RetryBudget) -> None:
+    _note = staticmethod(note_answer)
+    _with_feedback = staticmethod(editing.with_feedback)
+    _without = staticmethod(editing.without_calls)
+
+    def __init__(self, guard: Guard, body: Json, resource: str, deadline: Deadline) -> None:
         body, scope = request_to_wire(guard, body, resource)
-        sent = SentRequest("generate", resource, body, expectation(body))
-        attempts = Attempts(scope, sent, budget)
-        if token := body.get("continuationToken"):
-            attempts.go_on_from(token)
-        super().__init__(body, attempts)
-
-    def _begin_attempt(self) -> None:
-        super()._begin_attempt()
-        allowed = self._attempts.sent.expectation.allowed
-        self._candidates = Candidates(self._attempts.scope, allowed, self.body)
-
-    def restore(self, text: str) -> str:
-        """The answer to a request with no functions is parsed only if it may be about a call."""
-        is_plain_text = isinstance(text, str) and not any(word in text for word in _ABOUT_A_CALL)
-        return text if is_plain_text and not self._attempts.is_counted else super().restore(text)
-
-    def _note(self, reply: Reply, answer: Json) -> None:
-        note_answer(reply, answer)
-
-    def _translated(self, answer: Json) -> list[Json]:
-        return [self._candidates.translate(answer)]
-
-    def _is_harmless(self, chunk: Json) -> bool:
-        """Only thoughts are. A chat would keep a signature, and send it with the good turn's."""
-        parts = each(chunk, "candidates", "content", "parts")
-        has_ended = any(said.finish_reason for said in self._attempts.reply.candidates.values())
-        are_thoughts = all(
-            part.get("thought") and not get(part, "thoughtSignature") for part in parts
+        past, token = Past(scope, lambda: body), body.get("continuationToken")
+        obstacle = "it goes on with a turn that the caller has a part of" if token else ""
+        first = Attempt(
+            scope, SentRequest("generate", resource, body, expectation(body), past, obstacle)
         )
-        return are_thoughts and not has_ended
+        if token:
+            first.go_on_from(token)
+        super().__init__(first, past, deadline)
+        self._candidates = Candidates(scope, body)
 
-    def end_of_stream(self) -> Iterable[Any]:
+    def restore(self, text: str) -> Flow[Received | None]:
+        """The answer to a request with no functions is parsed only if it may be about a call."""
+        may_matter = self._first.offers_functions or not isinstance(text, str)
+        if may_matter or any(word in text for word in _ABOUT_A_CALL):
+            return super().restore(text)
+        return finished(None)
+
+    def _note_end(self, reply: Reply) -> None:
         # The SDK sends a continuation again, a few times, if its stream ends with nothing in it.
-        reply = self._attempts.reply
-        is_stalled = not (reply.has_parts or self._has_ended or reply.continuation)
+        is_stalled = not (reply.has_parts or reply.has_ended or reply.continuation)
         reply.stalls = reply.stalls + 1 if is_stalled else 0
         if 0 < reply.stalls <= _SDK_RECONNECTS:
             reply.continuation = self.body.get("continuationToken")
-        return super().end_of_stream()
 
-    def before_error(self) -> Iterable[Any]:
-        """Also keeps the SDK from answering an error of the guard's with another request.
+    def _translated(self, chunks: list[Json], *, is_last: bool = False) -> list[Json]:
+        if is_last or self._stream.state >= State.HANDING_ON or self._first.reply.continuation:
+            return list(map(self._candidates.translate, chunks))
+        return chunks  # there is nothing but text so far
 
-        Once it has a continuation token, the SDK takes any error for a dropped connection (see
-        `Models.generate_content_stream`). A finish reason stops that.
-        """
-        yield from super().before_error()
-        if self._has_raised and self._candidates.is_resumable:
-            reason = MALFORMED_CALL if self._attempts.is_judged else "OTHER"
-            yield {"candidates": [{"finishReason": reason}]}
+    def _standing(self, held: list[Json]) -> list[Json]:
+        """A chat runs a call as it arrives, and then must not drop the turn that made it."""
+        reply = self._first.reply
+        return editing.folded(held) if reply.is_stream and reply.calls else held
+
+    def _in_place_of(self, held: list[Json], retry: list[Json], shown: State) -> list[Json]:
+        if shown is State.SHOWING_TEXT:
+            return editing.after_text(held, retry)
+        return editing.folded(retry) if self._first.reply.is_stream else retry
+
+    def _with_usage(self, chunks: list[Json], usage: Json) -> list[Json]:
+        return [*chunks[:-1], *({**last, "usageMetadata": usage} for last in chunks[-1:])]
+
+    def _no_resuming(self) -> list[Json]:
+        """Once it has a continuation token, the SDK goes on unless it gets a finish reason."""
+        reason = MALFORMED_CALL if self._first.is_lost else "OTHER"
+        return [{"candidates": [{"finishReason": reason}]}] * self._candidates.is_resumable
 
     def notes(self, rejection: str) -> Iterable[str]:
-        attempts = self._attempts
-        return notes_on_request(rejection, self.body, attempts.scope, attempts.sent.model)
+        return notes_on_request(rejection, self.body, self._first.scope, self._first.sent.model)

@@ -1,7 +1,6 @@
 """Translates the calls and results in a content's parts, for generate, batches and Live."""
 
 import functools
-from collections.abc import Container
 from typing import Any
 
 from safetools._base.fields import Json, each, edit, get, replace, spellings
@@ -10,10 +9,11 @@ from safetools._check.rename import json_path
 from safetools._check.rename.translate import masked, written_twice
 from safetools._guard.history import CallIdentity, FunctionCall
 from safetools._guard.known import token_key
-from safetools._guard.scope import CallTranslator, Scope, unmarked, with_call, with_names
+from safetools._guard.scope import Scope, with_call, with_names
 from safetools._schema.node import Step
 
 _CALL_KEYS, _RESULT_KEYS = spellings("functionCall"), spellings("functionResponse")
+FUNCTION_KEYS = frozenset(_CALL_KEYS + _RESULT_KEYS)
 
 
 def _read(call: Json, name: Any) -> FunctionCall:
@@ -66,7 +66,7 @@ class HistoryParts:
     def _part(self, part: Json) -> Json:
         for key, value in part.items():
             if key in _CALL_KEYS and isinstance(value, dict):
-                call, self._name = unmarked(value), value.get("name") or self._name
+                call, self._name = value, value.get("name") or self._name
                 given, identity = _read(call, self._name), _identity(part, call, self._context)
                 written = self._scope.to_wire(given, identity, is_piece=not call.get("name"))
                 edited = _write(call, given, written)
@@ -79,7 +79,6 @@ class HistoryParts:
         return part
 
     def result(self, result: Json) -> Json:
-        result = unmarked(result)
         name = self._scope.result_name(result.get("name"), result.get("id"))
         return result if name == result.get("name") else {**result, "name": name}
 
@@ -87,8 +86,8 @@ class HistoryParts:
 class AnswerParts:
     """Puts the parts of one candidate into original names, in order. `contents` is its history."""
 
-    def __init__(self, translator: CallTranslator, contents: Any = ()) -> None:
-        self.translator = translator
+    def __init__(self, scope: Scope, contents: Any = ()) -> None:
+        self._scope = scope
         self.open_call: tuple[Any, bool] = (None, False)  # the latest name; whether more follows
         self._contents = contents
         self._streamed: dict[tuple[Step, ...], Step] = {}
@@ -111,7 +110,7 @@ class AnswerParts:
         return edited
 
     def _result(self, result: Json) -> Json:
-        return with_names(result, "name", self.translator.scope.original_name)
+        return with_names(result, "name", self._scope.original_name)
 
     def call(self, call: Json, part: Json | None = None) -> Json:
         name = call.get("name")
@@ -120,10 +119,10 @@ class AnswerParts:
         name = name or self.open_call[0]
         self.open_call = name, bool(get(call, "willContinue"))
         written = _read(call, name)
-        given = self.translator.receive(written, _identity(part or {}, call, self._context))
+        given = self._scope.receive(written, _identity(part or {}, call, self._context))
         if written.paths and given is not written:
             self._refuse_two_spellings(written, given)
-        return _write(self.translator.marked(call), written, given)
+        return _write(call, written, given)
 
     def _refuse_two_spellings(self, written: FunctionCall, given: FunctionCall) -> None:
         for path, original in zip(written.paths, given.paths, strict=True):
@@ -132,7 +131,7 @@ class AnswerParts:
                 for depth, step in enumerate(json_path.parse(path), 1):
                     first = self._streamed.setdefault(tuple(translated[:depth]), step)
                     if first != step:
-                        tool = self.translator.scope.called(written.name)
+                        tool = self._scope.called(written.name)
                         names = tool.property_names if tool else ()
                         raise written_twice([*masked(translated[: depth - 1], names), first], step)
 
@@ -140,9 +139,9 @@ class AnswerParts:
 class Candidates:
     """Translates the candidates of one answer to `request`, whole or chunk by chunk."""
 
-    def __init__(self, scope: Scope, allowed: Container[str] | None, request: Json) -> None:
+    def __init__(self, scope: Scope, request: Json) -> None:
         self._streams = scope.guard.memory.streams
-        self._translator = CallTranslator(scope, allowed)
+        self._scope = scope
         self._contents = request.get("contents")
         self._parts: dict[str, AnswerParts] = {}
         self._seen_in_chunk = 0
@@ -157,7 +156,7 @@ class Candidates:
 
     def _parts_of(self, index: str) -> AnswerParts:
         if index not in self._parts:
-            self._parts[index] = AnswerParts(self._translator, self._contents)
+            self._parts[index] = AnswerParts(self._scope, self._contents)
         return self._parts[index]
 
     def _candidate(self, candidate: Json) -> Any:

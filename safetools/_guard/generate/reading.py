@@ -1,39 +1,33 @@
 """Reads a generate request into an `Expectation`, and its answer into a `Reply`."""
 
 from safetools._base.fields import Json, each, get, listed
-from safetools._guard.turns.transcript import (
-    BegunCall,
-    Expectation,
-    Reply,
-    Transcript,
-    tools_that_have_run,
-)
+from safetools._guard.turns.stream import State
+from safetools._guard.turns.transcript import BegunCall, Expectation, Reply, Transcript
 
 _NO_REASON = (None, "", "FINISH_REASON_UNSPECIFIED", "TURN_COMPLETE_REASON_UNSPECIFIED")
 _SCHEMA_FIELDS = ("responseSchema", "responseJsonSchema", "schema")
 
 
 def expectation(request: Json) -> Expectation:
-    choice = get(request, "toolConfig", "functionCallingConfig")
-    mode, names = get(choice, "mode"), listed(get(choice, "allowedFunctionNames"))
-    mode = mode.upper() if isinstance(mode, str) else None
-    config = get(request, "generationConfig") or None
-    formats = each(config) + each(config, "responseFormat", "text")
-    count = get(config, "candidateCount")
-    return Expectation(
-        allowed=frozenset() if mode == "NONE" else frozenset(map(str, names)) or None,
-        must_call=mode == "ANY",
-        wants_json=any(map(_is_json, formats)),
-        candidates=max(count, 1) if isinstance(count, int) else 1,
-        has_run=frozenset() if _ends_with_a_prompt(request) else tools_that_have_run(request),
-    )
-
-
-def _ends_with_a_prompt(request: Json) -> bool:
-    """A quick test that spares most requests a reading of their whole history."""
     contents = request.get("contents")
     last = contents[-1] if isinstance(contents, list) and contents else None
-    return get(last, "role") == "user" and not each(last, "parts", "functionResponse")
+    expected = Expectation(follows_results=bool(each(last, "parts", "functionResponse")))
+    if choice := get(request, "toolConfig", "functionCallingConfig"):
+        mode, names = get(choice, "mode"), listed(get(choice, "allowedFunctionNames"))
+        mode = mode.upper() if isinstance(mode, str) else None
+        expected = expected._replace(
+            allowed=frozenset() if mode == "NONE" else frozenset(map(str, names)) or None,
+            must_call=mode == "ANY",
+            streams_arguments=bool(get(choice, "streamFunctionCallArguments")),
+        )
+    if config := get(request, "generationConfig"):
+        count = get(config, "candidateCount")
+        expected = expected._replace(
+            wants_json=any(map(_is_json, each(config) + each(config, "responseFormat", "text"))),
+            candidates=max(count, 1) if isinstance(count, int) else 1,
+            is_deterministic=get(config, "temperature") == 0 or get(config, "seed") is not None,
+        )
+    return expected
 
 
 def _is_json(output: Json) -> bool:
@@ -45,16 +39,17 @@ def finish_reason(written: object) -> str | None:
     return None if written in _NO_REASON else str(written)
 
 
-def note_answer(reply: Reply, answer: Json) -> None:
-    """Add a whole answer, or a chunk of a stream, to `reply`."""
-    reply.note_usage(get(answer, "responseId"), get(answer, "usageMetadata", "totalTokenCount"))
+def note_answer(reply: Reply, answer: Json) -> State | None:
+    """Add a whole answer, or a chunk, to `reply`. Gives the furthest state of its parts."""
+    reply.note_usage(get(answer, "responseId"), get(answer, "usageMetadata"), "totalTokenCount")
+    if "error" in answer and not reply.has_ended:  # the SDK raises it
+        reply.is_unfinished = True
     if reason := get(answer, "promptFeedback", "blockReason"):
         reply.first.is_prompt_blocked, reply.first.finish_reason = True, str(reason)
+    states = []
     for place, candidate in enumerate(each(answer, "candidates")):
         said = reply.candidates[str(candidate.get("index", place))]
-        for part in each(candidate, "content", "parts"):
-            reply.has_parts |= bool(part)
-            note_part(said, part)
+        states += [note_part(said, part) for part in each(candidate, "content", "parts") if part]
         reason = finish_reason(get(candidate, "finishReason"))
         if reason == "CONTINUATION" or (reply.is_stream and not reason):
             reply.continuation = get(candidate, "continuationToken") or reply.continuation
@@ -62,14 +57,18 @@ def note_answer(reply: Reply, answer: Json) -> None:
             reply.continuation = None
             said.finish_reason = reason
             said.finish_message = str(get(candidate, "finishMessage") or "")
+    reply.has_parts |= bool(states)
+    return max(states) if states else None
 
 
-def note_part(said: Transcript, part: Json) -> None:
+def note_part(said: Transcript, part: Json) -> State:
+    """Add a part to `said`. Gives the state of a stream whose caller has it."""
     if isinstance(call := get(part, "functionCall"), dict):
-        note_call(said, call)
-    elif part.get("thought"):
-        return
-    elif part.get("text"):
+        note_call(said, call, part)
+        return State.HANDING_ON
+    if part.get("thought"):  # a chat would keep a signature beside a retry's
+        return State.SHOWING_TEXT if get(part, "thoughtSignature") else State.HOLDING_BACK
+    if part.get("text"):
         said.say(part["text"])
     elif code := get(part, "executableCode", "code"):
         said.say_code(code)
@@ -77,15 +76,20 @@ def note_part(said: Transcript, part: Json) -> None:
         said.has_media = True
     elif any(get(part, key) for key in ("toolCall", "toolResponse", "codeExecutionResult")):
         said.has_used_builtin = True
+    elif get(part, "functionResponse"):
+        return State.HANDING_ON
+    return State.SHOWING_TEXT
 
 
-def note_call(said: Transcript, call: Json) -> None:
+def note_call(said: Transcript, call: Json, part: Json) -> None:
     """Note a call, or a piece of one. Only the first piece need have the name."""
     name, latest = call.get("name"), said.calls.get(len(said.calls) - 1)
     if latest is None or latest.is_closed or name not in (None, "", latest.name):
         if not name:
             return
-        latest = said.calls[len(said.calls)] = BegunCall(name)
+        latest = said.calls[len(said.calls)] = BegunCall(name, call_id=call.get("id"))
+    latest.parts.append(part)
     latest.args = call.get("args") or latest.args
-    latest.argument_paths += (get(arg, "jsonPath") for arg in each(call, "partialArgs"))
+    latest.latest_paths = [get(arg, "jsonPath") for arg in each(call, "partialArgs")]
+    latest.argument_paths += latest.latest_paths
     latest.is_closed = not get(call, "willContinue")

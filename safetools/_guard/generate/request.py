@@ -9,7 +9,7 @@ from safetools._base.log import log
 from safetools._base.rule_table import Backend
 from safetools._check.placement import JSON_FIELD, TYPED_FIELD, Destination
 from safetools._guard.checker import on_the_wire
-from safetools._guard.generate.parts import HistoryParts
+from safetools._guard.generate.parts import FUNCTION_KEYS, HistoryParts
 from safetools._guard.guard import Guard
 from safetools._guard.known import NO_TOOLS, KnownTools, OtherTools
 from safetools._guard.scope import Scope, with_names
@@ -47,11 +47,13 @@ def stand_in(schema: Any) -> Json:
     return {"type": "object", "default": {_CARRIED: schema}}
 
 
-def _with_real_schema(declaration: Any) -> Any:
-    schema = declaration.get(TYPED_FIELD) if type(declaration) is dict else None
-    if type(schema) is dict and (carried := get(schema.get("default"), _CARRIED)) is not None:
-        return {**without(declaration, TYPED_FIELD), JSON_FIELD: carried}
-    return declaration
+def _with_real_schemas(declarations: list[Any]) -> list[Any]:
+    real = list(declarations)
+    for index, declaration in enumerate(declarations):
+        schema = declaration.get(TYPED_FIELD) if type(declaration) is dict else None
+        if type(schema) is dict and (carried := get(schema.get("default"), _CARRIED)) is not None:
+            real[index] = {**without(declaration, TYPED_FIELD), JSON_FIELD: carried}
+    return real
 
 
 def tools_to_wire(guard: Guard, holder: Json, to: Destination) -> tuple[Json, KnownTools]:
@@ -74,7 +76,7 @@ def tools_to_wire(guard: Guard, holder: Json, to: Destination) -> tuple[Json, Kn
         if others:
             other_keys += others
             check_untranslated(guard, {"tools": others})
-    given, declarations = declarations, list(map(_with_real_schema, declarations))
+    given, declarations = declarations, _with_real_schemas(declarations)
     known = guard.checker.check(declarations, is_gemini=True, to=to)
     if known.rewritten or declarations != given:
         wire = on_the_wire(declarations, known)
@@ -94,13 +96,16 @@ def request_to_wire(guard: Guard, request: Json, model: str) -> tuple[Json, Scop
     if cache := get(request, "cachedContent"):
         known = known.over(guard.memory.recall("cache", cache))
     scope = Scope(guard, known)
-    if guard.keeps_history:
-        request = edit(request, ("contents",), HistoryParts(scope).content)
+    if guard.keeps_history and get(request, "toolConfig"):
         request = edit(
             request,
             ("toolConfig", "functionCallingConfig"),
             lambda choice: with_names(choice, "allowedFunctionNames", scope.wire_name),
         )
+    if all(map(FUNCTION_KEYS.isdisjoint, each(request, "contents", "parts"))):
+        return request, scope
+    if guard.keeps_history:
+        request = edit(request, ("contents",), HistoryParts(scope).content)
     return edit(request, ("contents",), lambda content: with_media_placed(content, model)), scope
 
 

@@ -1,7 +1,7 @@
 """Translates the events of a streamed interaction.
 
 Argument text arrives in pieces that split a key anywhere. The pieces of a renamed tool are held
-until its step stops, and go on as one. Nothing else is ever held back.
+until its step stops, and go on as one.
 """
 
 import json
@@ -34,6 +34,7 @@ class Events:
     def __init__(self, steps: Steps, token: object = None, last_event_id: object = None) -> None:
         self._steps = steps
         self._memory = steps.scope.guard.memory.streams
+        self.is_resumable = bool(token)  # the SDK has a continuation token
         self._new_bytes = 0
         self._other_steps: set[str] = set()
         key = token_key(token) if token else (steps.interaction_id, "after", last_event_id)
@@ -68,6 +69,7 @@ class Events:
         released = []
         state = event.get("interaction") or event
         if token := get(state, "continuation_token"):  # another request may go on from here
+            self.is_resumable = True
             self._keep(token_key(token))
         match event.get("event_type"):
             case "step.start":

@@ -1,47 +1,54 @@
 """The exchange of the Interactions API."""
 
-import json
+import copy
 from collections.abc import Iterable
 from typing import Any
 
-from safetools._base.fields import Json, each, edit, get
+from safetools._base.fields import Json, each, edit, get, listed
 from safetools._guard.checker import on_the_wire
+from safetools._guard.exchange import Flow, Received, parsed
 from safetools._guard.generate.request import builtins
 from safetools._guard.guard import Guard
+from safetools._guard.interactions import editing, reading
 from safetools._guard.interactions.events import Events
-from safetools._guard.interactions.reading import (
-    expectation,
-    note_error,
-    note_event,
-    note_interaction,
-)
 from safetools._guard.interactions.steps import DECLARING, Steps, is_function, recall_conversation
 from safetools._guard.judged import JudgedExchange
-from safetools._guard.known import NO_TOOLS, UNSEEN, OtherTools
+from safetools._guard.known import NO_TOOLS, UNSEEN, Memory, OtherTools, StoredCalls
 from safetools._guard.rejection import notes_on_request
 from safetools._guard.scope import Scope
-from safetools._guard.turns.attempts import Attempts, RetryBudget
+from safetools._guard.turns.attempt import Attempt
+from safetools._guard.turns.limits import Deadline
 from safetools._guard.turns.outcomes import FILTERED, MALFORMED, UNEXPECTED
-from safetools._guard.turns.transcript import BegunCall, Reply, SentRequest
+from safetools._guard.turns.past import Past
+from safetools._guard.turns.transcript import Reply, SentRequest
+from safetools._guard.turns.wrong_calls import correction
 from safetools._guard.untranslated import check_untranslated
 
+# The fields of a request that is never sent again, and why.
+_SENT_ONCE = {
+    "background": "it runs in the background",
+    "webhook_config": "its webhook would be called twice",
+    "continuation_token": "it goes on with a turn that the caller has a part of",
+}
 _RETRIED_BY_THE_SDK = (408, 409, 429)
 
 
 class InteractionExchange(JudgedExchange):
     """Creates an interaction or, given its id, gets or cancels one."""
 
+    _note = staticmethod(reading.note)
+    _with_feedback = staticmethod(editing.with_feedback)
+    _without = staticmethod(editing.without_calls)
+
     def __init__(
         self,
         guard: Guard,
         body: Json,
-        budget: RetryBudget,
+        deadline: Deadline,
         interaction_id: str | None = None,
         last_event_id: str | None = None,
     ) -> None:
         self.guard = guard
-        self._given_id = interaction_id
-        self._last_event_id = last_event_id
         others = (tool.get("type") for tool in each(body, "tools") if not is_function(tool))
         self._declared = NO_TOOLS.beside(builtins(others))
         self._added = NO_TOOLS
@@ -66,7 +73,17 @@ class InteractionExchange(JudgedExchange):
         self._scope = Scope(guard, offered, earlier)
         if guard.keeps_history:
             body = Steps(self._scope, interaction_id).request_to_wire(body)
-        super().__init__(body, self._attempts_of(self._scope, body, budget))
+        if stored := memory.stored_calls(body.get("previous_interaction_id")):
+            body = editing.with_results(body, stored.errors)
+        past = Past(self._scope, lambda: _with_stored_calls(body, memory))
+        if interaction_id:
+            first = self._fetched(interaction_id, is_resumed=bool(last_event_id))
+        else:
+            first = self._created(body, past)
+        super().__init__(first, past, deadline)
+        self.body = body
+        self._steps = Steps(self._scope, interaction_id, self._added)
+        self._events = Events(self._steps, body.get("continuation_token"), last_event_id)
 
     def _declare(self, holder: Json, field: str) -> Any:
         functions = list(filter(is_function, each(holder, field)))
@@ -84,102 +101,98 @@ class InteractionExchange(JudgedExchange):
             step = self._declare(step, field)
         return step
 
-    def _attempts_of(self, scope: Scope, body: Json, budget: RetryBudget) -> Attempts:
-        """New attempts or, for an interaction that is fetched, those that are yet to be judged."""
-        sent = SentRequest(
-            "interactions",
-            str(body.get("model") or body.get("agent") or ""),
-            body,
-            expectation(body),
-        )
-        attempts = Attempts(scope, sent, None if body.get("background") else budget)
+    def _created(self, body: Json, past: Past) -> Attempt:
+        model, expected = body.get("model") or body.get("agent") or "", reading.expectation(body)
+        obstacle = next((why for field, why in _SENT_ONCE.items() if body.get(field)), "")
+        obstacle = "its input is silent" if expected.may_be_silent else obstacle
+        sent = SentRequest("interactions", str(model), body, expected, past, obstacle)
+        first = Attempt(self._scope, sent)
         if token := body.get("continuation_token"):
-            attempts.go_on_from(token)
-        if self._given_id:
-            waiting: Attempts | None = self.guard.memory.streams.get((self._given_id, "waiting"))
-            attempts.is_judged = True  # by whoever created it
-            attempts = waiting or attempts
-            attempts.can_be_resent = False
-        return attempts
+            first.go_on_from(token)
+        return first
 
-    def _begin_attempt(self) -> None:
-        super()._begin_attempt()
-        allowed = self._attempts.sent.expectation.allowed
-        self._steps = Steps(self._scope, self._given_id, allowed, self._added)
-        self._events = Events(self._steps, self.body.get("continuation_token"), self._last_event_id)
-        self._is_reading = self._is_stream = False
-        self._is_resumable = bool(self.body.get("continuation_token"))
+    def _fetched(self, interaction_id: str, *, is_resumed: bool) -> Attempt:
+        """The attempt that is fetched. It is counted only if its creation has left that undone."""
+        created: Attempt | None = self.guard.memory.streams.get((interaction_id, "waiting"))
+        sent = created.sent if created else SentRequest("interactions", "", {})
+        fetched = Attempt(self._scope, sent._replace(obstacle="it was only fetched"))
+        fetched.is_judged = created is None or created.is_judged
+        if created and is_resumed:
+            fetched.reply.candidates = copy.deepcopy(created.reply.candidates)
+        return fetched
 
-    def translate(self, answer: Any) -> Any:
-        self._start_reading()
-        translated = super().translate(answer)
-        self._wait_for_the_outcome()
-        return translated
+    def _restored(self, answer: Json, *, may_raise: bool = True) -> Flow[Received]:
+        try:
+            return (yield from super()._restored(answer, may_raise=may_raise))
+        finally:
+            self._remember()
 
-    def restore_chunk(self, chunk: Any) -> Iterable[Any]:
-        self._start_reading(is_stream=True)
-        return super().restore_chunk(chunk)
-
-    def _start_reading(self, *, is_stream: bool = False) -> None:
-        """An interaction that is fetched comes from its beginning, unless a stream is resumed."""
-        if not self._is_reading and self._given_id:
-            attempts = self._attempts
-            attempts.reply = attempts.reply if is_stream and self._last_event_id else Reply()
-            attempts.reply.is_final = attempts.reply.is_unfinished = False
-        self._is_reading, self._is_stream = True, is_stream
-
-    def _note(self, reply: Reply, answer: Json) -> None:
-        (note_event if self._is_stream else note_interaction)(reply, answer)
-        self._is_resumable |= bool(reply.continuation)
-
-    def _translated(self, answer: Json) -> list[Json]:
-        if self._is_stream:
-            return self._events.feed(answer)
-        return [self._steps.interaction_from_wire(answer)]
-
-    def _withholds(self, call: BegunCall) -> bool:
-        return self._scope.may_be_renamed(call.name)
-
-    def _rest(self) -> list[Json]:
-        return self._events.finish()
-
-    def end_of_stream(self) -> Iterable[Any]:
-        if self._attempts.sent.body.get("background") and not self._has_ended:
-            self._attempts.reply.is_unfinished = True  # it runs on without its stream
-        return super().end_of_stream()
-
-    def before_error(self) -> Iterable[Any]:
-        """Also keeps the SDK from answering an error of the guard's with another request.
-
-        Once it has a continuation token, the SDK takes any error for a dropped connection. An
-        `error` event stops that.
-        """
-        yield from super().before_error()
-        if self._has_raised and self._is_resumable:
-            error = get(self._last, "error") or {"message": "safetools has ended this stream"}
-            yield {"event_type": "error", "error": error}
+    def rejected(self, text: str, status: int) -> Flow[Received | None]:
+        """An error may be a lost turn. If that stands, the SDK raises its own exception."""
+        answer = parsed(text)
+        if str(get(answer, "error", "code")) not in MALFORMED | UNEXPECTED | FILTERED:
+            return None
+        if status in _RETRIED_BY_THE_SDK or status >= 500:
+            self._first.sent = self._first.sent._replace(obstacle="the SDK retries such an error")
+        final = yield from self._restored(answer, may_raise=False)
+        return final if final.response else None
 
     def close(self) -> None:
         super().close()
-        self._wait_for_the_outcome()
+        self._remember()
 
-    def _wait_for_the_outcome(self) -> None:
-        """Keep an interaction that has no outcome yet, so that `get` can give it one."""
-        if not self._attempts.is_judged and (name := self._steps.interaction_id):
-            size = len(str(self._attempts.sent.body))
-            self.guard.memory.streams.put((name, "waiting"), self._attempts, size)
-
-    def rejected(self, text: str, status: int) -> None:
-        try:
-            errors = each(json.loads(text), "error")
-        except ValueError:
+    def _remember(self) -> None:
+        """Keep what a later request needs of the interaction that the caller has."""
+        if not (name := self._steps.interaction_id):
             return
-        if errors and str(errors[0].get("code")) in MALFORMED | UNEXPECTED | FILTERED:
-            self._start_reading()
-            note_error(self._attempts.reply, errors[0])
-            if status in _RETRIED_BY_THE_SDK or status >= 500:
-                self._attempts.can_be_resent = False
-            self._attempts.end({"error": errors[0]}, may_raise=False)  # the SDK raises its own
+        memory, taken = self.guard.memory, self._taken
+        wrong = taken.calls_to_take_out()
+        if wrong or not taken.is_judged or memory.streams.get((name, "waiting")):
+            memory.streams.put((name, "waiting"), taken, len(str(taken.sent.body)))
+        if taken.reply.calls and taken.sent.body and taken.sent.body.get("store") is not False:
+            steps = [editing.call_step(call) for call in taken.reply.calls if call not in wrong]
+            errors = [
+                editing.error_step(call, correction(call, self._scope, taken.sent.expectation))
+                for call in wrong
+            ]
+            memory.store_calls(name, StoredCalls(steps, errors, _answered_id(taken.sent.body)))
+
+    def _note_end(self, reply: Reply) -> None:
+        if self._first.sent.body.get("background") and not reply.has_ended:
+            reply.is_unfinished = True  # it runs on without its stream
+
+    def _translated(self, chunks: list[Json], *, is_last: bool = False) -> list[Json]:
+        if not self._taken.reply.is_stream:
+            return list(map(self._steps.interaction_from_wire, chunks))
+        events = [event for chunk in chunks for event in self._events.feed(chunk)]
+        return events + self._events.finish() if is_last else events
+
+    def _with_usage(self, chunks: list[Json], usage: Json) -> list[Json]:
+        initial = get(self._first.reply.usage, "total_input_tokens")
+        return editing.with_usage(chunks, {**usage, "initial_input_tokens": initial})
+
+    def _stored_as(self, reply: Reply) -> str | None:
+        return None if self.body.get("store") is False else reply.response_id
+
+    def _no_resuming(self) -> list[Json]:
+        """Once it has a continuation token, the SDK goes on unless it gets an `error` event."""
+        error = get(self._first.last_chunk, "error") or {"message": "safetools ended this stream"}
+        return [{"event_type": "error", "error": error}] * self._events.is_resumable
 
     def notes(self, rejection: str) -> Iterable[str]:
         return notes_on_request(rejection, self.body, self._scope)
+
+
+def _answered_id(request: Json) -> object:
+    """The interaction whose calls a request answers, if it does."""
+    has_results = any(step.get("type") == "function_result" for step in each(request, "input"))
+    return request.get("previous_interaction_id") if has_results else None
+
+
+def _with_stored_calls(request: Json, memory: Memory) -> Json:
+    """A request with the calls that led to it before its input, as far as they are remembered."""
+    steps, seen, name = listed(request.get("input")), set(), _answered_id(request)
+    while name not in seen and (stored := memory.stored_calls(name)):
+        seen.add(name)
+        steps, name = [*stored.steps, *steps], stored.answered_id
+    return {**request, "input": steps}

@@ -4,13 +4,8 @@ import http
 from typing import Any
 
 from safetools._base.fields import Json, each, get, listed
-from safetools._guard.turns.transcript import (
-    BegunCall,
-    Expectation,
-    Reply,
-    Transcript,
-    tools_that_have_run,
-)
+from safetools._guard.turns.stream import State
+from safetools._guard.turns.transcript import BegunCall, Expectation, Reply, Transcript
 
 RUNNING = ("queued", "in_progress")
 _MEDIA = ("image", "audio", "video", "document", "output.audio.append", "output.transcript.delta")
@@ -25,7 +20,8 @@ _HTTP_ERRORS = {
 
 
 def expectation(request: Json) -> Expectation:
-    choice = get(request, "generation_config", "tool_choice")
+    config = request.get("generation_config")
+    choice = get(config, "tool_choice")
     mode = get(choice, "allowed_tools", "mode") or choice
     wants_json = "json" in str(request.get("response_mime_type")) or any(
         "json" in str(form.get("mime_type")) or form.keys() & {"schema", "properties", "items"}
@@ -33,12 +29,35 @@ def expectation(request: Json) -> Expectation:
     )
     names = listed(get(choice, "allowed_tools", "tools"))
     allowed = frozenset() if mode == "none" else frozenset(map(str, names)) or None
-    return Expectation(allowed, mode == "any", wants_json, has_run=tools_that_have_run(request))
+    last_kind = [step.get("type") for step in each(request, "input")[-1:]]
+    return Expectation(
+        allowed,
+        mode == "any",
+        wants_json,
+        is_deterministic=get(config, "temperature") == 0 or get(config, "seed") is not None,
+        streams_arguments=bool(get(config, "stream_function_call_arguments")),
+        may_be_silent=request.get("input_mode") == "silent",
+        follows_results=last_kind == ["function_result"],
+    )
+
+
+def note(reply: Reply, chunk: Json) -> State:
+    """Add an event, a whole interaction, or the body of an HTTP error to `reply`.
+
+    No retry can follow any event, since the caller must see one interaction with one id.
+    """
+    if reply.is_stream:
+        note_event(reply, chunk)
+    elif isinstance(chunk.get("error"), dict) and "status" not in chunk:
+        note_error(reply, chunk["error"])
+    else:
+        note_interaction(reply, chunk)
+    return State.HANDING_ON
 
 
 def note_interaction(reply: Reply, interaction: Json) -> None:
     """Note an interaction as a whole answer gives it, or as the event that ends a stream does."""
-    reply.note_usage(interaction.get("id"), get(interaction, "usage", "total_tokens"))
+    reply.note_usage(interaction.get("id"), interaction.get("usage"), "total_tokens")
     reason, status = reply.first.finish_reason, interaction.get("status")
     if steps := [*each(interaction, "steps"), *each(interaction, "outputs")]:
         for step in steps:
@@ -70,11 +89,10 @@ def note_event(reply: Reply, event: Json) -> None:
     index, calls = str(event.get("index")), reply.first.calls
     match event.get("event_type"):
         case "interaction.created":
-            reply.note_usage(get(event, "interaction", "id"), None)
+            reply.note_usage(get(event, "interaction", "id"), None, "")
         case "interaction.status_update":
             reply.continuation = event.get("continuation_token") or reply.continuation
         case "interaction.completed":
-            reply.is_final = True
             interaction = event.get("interaction")
             if get(interaction, "steps"):  # they repeat the events
                 reply.candidates["0"] = Transcript(finish_reason=reply.first.finish_reason)
@@ -101,9 +119,10 @@ def _note_step(reply: Reply, step: Json, place: object, *, is_closed: bool = Tru
     kind: Any = step.get("type")
     if kind == "function_call":
         is_closed = is_closed or bool(step.get("arguments"))
-        said.calls[place] = BegunCall(
-            step.get("name"), is_closed, step.get("arguments"), step.get("id")
-        )
+        call_id = step.get("call_id") or step.get("id")
+        said.calls[place] = BegunCall(step.get("name"), is_closed, step.get("arguments"), call_id)
+    elif kind in ("thought", "thought_signature"):
+        said.signatures += listed(step.get("signature") or None)
     elif kind in ("function_result", "user_input"):  # all before it was an earlier turn
         reply.candidates["0"] = Transcript()
     elif kind == "text":

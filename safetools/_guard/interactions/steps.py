@@ -1,12 +1,11 @@
 """Translates the steps of one interaction, to wire names and back."""
 
-from collections.abc import Container
 from typing import Any
 
 from safetools._base.fields import Json, edit
 from safetools._guard.history import CallIdentity, FunctionCall
 from safetools._guard.known import NO_TOOLS, UNSEEN, KnownTools, Memory
-from safetools._guard.scope import CallTranslator, Scope, unmarked, with_call, with_names
+from safetools._guard.scope import Scope, with_call, with_names
 from safetools._schema.snapshot import snapshot
 
 # The fields in which a step of each type holds declarations.
@@ -27,16 +26,11 @@ class Steps:
     """Translates an interaction, its steps and their deltas."""
 
     def __init__(
-        self,
-        scope: Scope,
-        interaction_id: str | None,
-        allowed: Container[str] | None = None,
-        added: KnownTools = NO_TOOLS,
+        self, scope: Scope, interaction_id: str | None, added: KnownTools = NO_TOOLS
     ) -> None:
         self._added = added
         self.scope = scope
         self.interaction_id = interaction_id
-        self.translator = CallTranslator(scope, allowed)
 
     def declare(self, tools: KnownTools) -> None:
         """Add tools to those that the interaction has."""
@@ -66,7 +60,7 @@ class Steps:
 
     def to_wire(self, step: Json) -> Any:
         """A step, or an event of the websocket."""
-        scope, step = self.scope, unmarked(step)
+        scope = self.scope
         match _kind(step):
             case "function_call":
                 given, call_id = FunctionCall(step.get("name"), step.get("arguments")), _id(step)
@@ -85,7 +79,6 @@ class Steps:
             case "function_call":
                 written = FunctionCall(step.get("name"), step.get("arguments"))
                 given = self.call(written, _id(step))
-                step = self.translator.marked(step, "call_id" if "call_id" in step else "id")
                 return with_call(step, "arguments", written, given)
             case "function_result":
                 return with_names(step, "name", self.scope.original_name)
@@ -98,7 +91,7 @@ class Steps:
         return step
 
     def call(self, written: FunctionCall, call_id: str | None) -> FunctionCall:
-        return self.translator.receive(written, _identity(call_id))
+        return self.scope.receive(written, _identity(call_id))
 
     def _original_declaration(self, echo: Json) -> Json:
         tool = self.scope.called(echo.get("name")) if is_function(echo) else None

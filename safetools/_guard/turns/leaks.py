@@ -8,12 +8,13 @@ The forms are from https://github.com/googleapis/python-aiplatform/issues/4472,
 https://github.com/langchain-ai/langchain-google/issues/725,
 https://github.com/google-gemini/cookbook/issues/929,
 https://github.com/google-gemini/gemini-cli/issues/22441,
+https://github.com/pydantic/pydantic-ai/issues/1423,
 https://github.com/bayesimpact/bayes-platform/pull/620 and https://github.com/vercel/ai/issues/11396.
 """
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Container, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from safetools._guard.known import KnownTools
@@ -81,11 +82,14 @@ _AROUND_A_NAME = {
         for key in _NAME_KEYS
     },
 }
-_OTHER_OPENINGS = ("```tool_c", "<tool_c", *(f'{{"{key}":' for key in _WRAPPER_KEYS[1:]))
+_OTHER_OPENINGS = (
+    *("```tool_c", "<tool_c"),
+    *(f'{{"{key}":' for key in ("tool_code", *_WRAPPER_KEYS[1:])),
+)
 _MOST_PIECES_READ = 200  # of a stream that is held, since each time all of them are read
 
 
-def leaked_tool(text: str, offered: KnownTools, has_run: Set[str]) -> str | None:
+def leaked_tool(text: str, offered: KnownTools, has_run: Container[str]) -> str | None:
     """The wire name of an offered tool that `text` calls.
 
     Beside other text, a call to a tool that `has_run` is the model saying what it did.
@@ -97,12 +101,12 @@ def leaked_tool(text: str, offered: KnownTools, has_run: Set[str]) -> str | None
         if tool := _tool(call.names, offered):
             calls.append(call)
             tools.append(tool)
-    if calls and has_run and _has_other_text(text, calls):
-        tools = [tool for tool in tools if not {tool, ANY_TOOL} & has_run]
+    if calls and _has_other_text(text, calls):
+        tools = [tool for tool in tools if tool not in has_run and ANY_TOOL not in has_run]
     return next(iter(tools), None)
 
 
-def may_become_a_leak(pieces: list[str], offered: KnownTools, has_run: Set[str]) -> bool:
+def may_become_a_leak(pieces: list[str], offered: KnownTools, has_run: Container[str]) -> bool:
     """Whether a stream's text opens as a leak does, and has not since shown that it is none."""
     if len(pieces) > _MOST_PIECES_READ and len(pieces).bit_count() > 1:
         return True  # from here on, only each time that their number has doubled
@@ -161,7 +165,8 @@ class _WrittenCall(NamedTuple):
 
 def _written_calls(text: str) -> Iterator[_WrittenCall]:
     """The calls that stand where a call would."""
-    prose = _LISTING.sub(_blank_unless_only_calls, text)
+    has_prose = bool(_MARKUP.sub("", _LISTING.sub("", text))) if _LISTING.search(text) else True
+    prose = _LISTING.sub(lambda listing: _blank_if_an_example(listing, has_prose), text)
     prose = _INLINE_CODE.sub(_blank, _SET_APART.sub(_blank, prose))
     end = 0
     while start := _START.search(prose, end):
@@ -175,9 +180,11 @@ def _blank(found: re.Match[str]) -> str:
     return "'" * len(found[0])
 
 
-def _blank_unless_only_calls(listing: re.Match[str]) -> str:
+def _blank_if_an_example(listing: re.Match[str], is_beside_prose: bool) -> str:
     if listing["language"].strip().startswith("tool_c"):
         return listing[0]
+    if is_beside_prose:
+        return _blank(listing)
     code, calls, end = listing["code"], [], 0
     while start := _START.search(code, end):
         calls.append(_extent(code, start))
@@ -241,6 +248,8 @@ def _calls_in_json(text: str) -> list[str]:
             pending += value
         elif len(keys) == 2 and isinstance(name, str) and has_arguments:
             names.append(name)
+        elif keys == {"tool_code"} and isinstance(value["tool_code"], str):
+            names += _calls_in_code(value["tool_code"])
         elif len(keys) == 1 and keys.issubset(_WRAPPER_KEYS):
             pending.append(value[keys.pop()])
         else:

@@ -12,7 +12,7 @@ from safetools._base.policy import unknown
 from safetools._base.turn import LOSSES, TurnOutcome
 from safetools._guard.known import KnownTools
 from safetools._guard.turns.leaks import leaked_tool, tool_in_finish_message
-from safetools._guard.turns.transcript import Expectation, Reply, Transcript
+from safetools._guard.turns.transcript import Expectation, Reply, SentRequest, Transcript
 
 # Finish reasons: in capitals those of generate and Live, in small letters those of Interactions.
 MALFORMED_CALL = "MALFORMED_FUNCTION_CALL"
@@ -32,34 +32,46 @@ FILTERED = {
 _LIVE_FILTERS = ("INPUT_", "GENERATED_")  # it has twenty reasons that begin so
 
 
+class FinishReason(NamedTuple):
+    """One finish reason, in the words of each API."""
+
+    generate: str
+    interactions: str
+
+
+# Gemini's own, for a turn whose calls were all wrong.
+FINISH_REASONS = {
+    "altered": FinishReason(MALFORMED_CALL, "malformed_function_call"),
+    "unexpected": FinishReason("UNEXPECTED_TOOL_CALL", "unexpected_tool_call"),
+}
+
+
 @dataclass
 class Candidate:
     """One candidate that has ended, with all that is needed to judge it."""
 
     said: Transcript
-    expected: Expectation
+    sent: SentRequest
     offered: KnownTools
     is_stream: bool
 
-    @property
-    def reason(self) -> str | None:
-        return self.said.finish_reason
+    def __post_init__(self) -> None:
+        self.reason = self.said.finish_reason
+        self.faults = {call.fault for call in self.said.calls.values()}
 
     @property
     def has_answer(self) -> bool:
-        return bool(self.said.has_text or self.said.has_media) and not self.expected.must_call
-
-    def has_call_that_is(self, *faults: str) -> bool:
-        return any(call.fault in faults for call in self.said.calls.values())
+        has_content = self.said.has_text or self.said.has_media
+        return has_content and not self.sent.expectation.must_call
 
     @lazy
     def written_call(self) -> str | None:
         """The tool that the text calls, if it calls one."""
-        return leaked_tool("".join(self.said.text), self.offered, self.expected.has_run)
+        return leaked_tool("".join(self.said.text), self.offered, self.sent.has_run)
 
 
 def _is_malformed(turn: Candidate) -> bool:
-    lacks_call = turn.offered.may_have_functions and not turn.said.calls
+    lacks_call = not turn.said.calls and turn.offered.may_have_functions
     return turn.reason in MALFORMED or (turn.reason == "MALFORMED_RESPONSE" and lacks_call)
 
 
@@ -74,7 +86,7 @@ def can_leak(expected: Expectation, offered: KnownTools) -> bool:
 
 
 def _is_leaked(turn: Candidate) -> bool:
-    return can_leak(turn.expected, turn.offered) and bool(turn.written_call)
+    return can_leak(turn.sent.expectation, turn.offered) and bool(turn.written_call)
 
 
 class OutcomeKind(NamedTuple):
@@ -86,19 +98,25 @@ class OutcomeKind(NamedTuple):
     headline: str = ""
     advice: str = ""
     can_be_retried: bool = False
-    is_error: Callable[[Candidate], bool] = lambda turn: False  # whether it is raised by default
-    may_be_meant: bool = False  # so that a plain client's caller may be content with it
+    line: str = ""  # what its retry tells the model
+    shows_its_text: bool = False  # before that line
+    may_be_chance: bool = False  # so that the first retry is the same request
+    tried_to_call: bool = False
     may_be_done: bool = False  # the model need not have wanted a call, so a retry may repeat none
 
     @property
     def is_lost(self) -> bool:
         return bool(self.advice)
 
+    @property
+    def is_healthy(self) -> bool:
+        return self.name in ("called", "answered")
+
 
 _OTHER_CAUSES = "a very long string argument, a used-up output budget, and plain flakiness"
 _BISECT = (
-    "if it repeats, save the error with its `save`, and find the declaration with "
-    "`safetools bisect --incident`"
+    "if it repeats, keep an incident with `safetools run --incidents` or the error's `save`, and "
+    "find the declaration with `safetools bisect --incident`"
 )
 
 # The first that fits decides.
@@ -110,26 +128,30 @@ KINDS = (
         "made a call that Gemini could not parse",
         f"rename any suspects; other causes are {_OTHER_CAUSES}; {_BISECT}",
         can_be_retried=True,
-        is_error=lambda turn: True,
+        line="Your last function call could not be parsed, so it was not made. Make it again, "
+        "with well-formed arguments.",
+        may_be_chance=True,
+        tried_to_call=True,
     ),
     OutcomeKind(
         "altered",
         1,
-        lambda turn: turn.has_call_that_is("altered"),
+        lambda turn: "altered" in turn.faults,
         "mangled a key of a call, which would have run without that argument",
         f"rename any suspects; the event `safetools.altered_key` names the key; {_BISECT}",
         can_be_retried=True,
-        is_error=lambda turn: True,
+        tried_to_call=True,
     ),
     OutcomeKind(
         "unexpected",
         2,
-        lambda turn: turn.has_call_that_is("withheld", "made-up") or turn.reason in UNEXPECTED,
+        lambda turn: "unexpected" in turn.faults or turn.reason in UNEXPECTED,
         "called a tool that this request did not offer or allow",
         "offer that tool, or take it out of the prompt and the history",
         can_be_retried=True,
-        # A tool that does not exist cannot run, and a framework can tell the model so.
-        is_error=lambda turn: turn.has_call_that_is("withheld"),
+        line="Your last function call was to a tool that is not offered, so it was not made. Call "
+        "one that is, or answer in text.",
+        tried_to_call=True,
     ),
     OutcomeKind("called", 9, lambda turn: turn.said.has_whole_call),
     OutcomeKind("blocked", 7, _is_blocked),
@@ -140,8 +162,11 @@ KINDS = (
         "wrote a call as text, and made none",
         f"rename any suspects; {_BISECT}",
         can_be_retried=True,
+        line="You wrote a function call as text, so no call was made. If you meant to call the "
+        "function, call it now. Otherwise give your answer again.",
+        shows_its_text=True,
+        tried_to_call=True,
         may_be_done=True,
-        is_error=lambda turn: True,
     ),
     OutcomeKind(
         "cut-off",
@@ -151,7 +176,6 @@ KINDS = (
         "look for a time limit in a proxy, or ask for a whole answer in place of a stream",
         can_be_retried=True,
         may_be_done=True,
-        is_error=lambda turn: True,
     ),
     OutcomeKind(
         "answered", 8, lambda turn: turn.has_answer and turn.reason in _NORMAL | _OUT_OF_TOKENS
@@ -163,7 +187,8 @@ KINDS = (
         "gave neither a call nor the answer that was needed",
         f"the causes include {_OTHER_CAUSES}; {_BISECT}",
         can_be_retried=True,
-        may_be_meant=True,
+        line="Your last turn was empty. Give your answer, or make the next function call.",
+        may_be_chance=True,
         may_be_done=True,
     ),
     OutcomeKind(
@@ -189,29 +214,31 @@ def kinds_of_loss(act_on: object) -> frozenset[str]:
 
 
 class Verdict(NamedTuple):
-    """The outcome of a turn, and the tools that it called or tried to, as the model named them."""
+    """The outcome of a turn, and the candidate that decided it."""
 
     kind: OutcomeKind
-    finish_reason: str | None
-    tools: list[object]
-    is_error: bool
+    turn: Candidate
+
+    @property
+    def tools(self) -> list[object]:
+        """The tools that it called or tried to, as the model named them, the one at fault first."""
+        turn = self.turn
+        tools = [call.name for call in sorted(turn.said.calls.values(), key=lambda c: not c.fault)]
+        if self.kind.tried_to_call and not any(turn.faults):
+            named = tool_in_finish_message(turn.said.finish_message, turn.offered)
+            tools.insert(0, named or turn.written_call)
+        return [tool for tool in tools if tool]
 
 
-def judge(reply: Reply, expected: Expectation, offered: KnownTools) -> Verdict:
+def judge(reply: Reply, sent: SentRequest, offered: KnownTools) -> Verdict:
     """The outcome of a turn that has ended: that of its healthiest candidate."""
-    verdicts = [
-        _verdict(Candidate(said, expected, offered, reply.is_stream))
-        for said in reply.candidates.values() or [Transcript()]
-    ]
-    if reply.has_wrong_call:  # the SDK and the frameworks run the calls of the first
-        return verdicts[list(reply.candidates).index("0")]
+    verdicts = []
+    for index, said in (reply.candidates or {"0": Transcript()}).items():
+        turn = Candidate(said, sent, offered, reply.is_stream)
+        for kind in KINDS:
+            if kind.fits(turn):
+                verdicts.append(Verdict(kind, turn))
+                break
+        if index == "0" and any(turn.faults):  # the SDK and the frameworks run its calls
+            return verdicts[-1]
     return max(verdicts, key=lambda verdict: verdict.kind.health)
-
-
-def _verdict(turn: Candidate) -> Verdict:
-    kind = next(kind for kind in KINDS if kind.fits(turn))
-    tools = [call.name for call in sorted(turn.said.calls.values(), key=lambda c: not c.fault)]
-    if kind.name in ("malformed", "leaked"):
-        named = tool_in_finish_message(turn.said.finish_message, turn.offered)
-        tools.insert(0, named or turn.written_call)
-    return Verdict(kind, turn.reason, [tool for tool in tools if tool], kind.is_error(turn))

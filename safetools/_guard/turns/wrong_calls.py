@@ -1,74 +1,68 @@
-"""Inspects each call that a model makes, and logs what is wrong with it."""
+"""Finds what is wrong with a call, and says it to the log and to the model."""
 
 import contextlib
 import itertools
-import re
 from typing import Any
 
 from safetools._base.errors import TranslationError
 from safetools._base.fields import keys_in
 from safetools._base.log import log
-from safetools._base.names import MAX_TOOL_LENGTH
-from safetools._check.altered_keys import altered_keys
+from safetools._base.names import as_much_as_a_name
+from safetools._check.altered_keys import AlteredKey, altered_keys
 from safetools._check.rename import json_path
+from safetools._check.tool import CheckedTool
+from safetools._guard.arguments import ArgumentChecker, ArgumentsRefused, unknown_tool
 from safetools._guard.history import FunctionCall
 from safetools._guard.scope import Scope
-from safetools._guard.turns.transcript import (
-    ANY_TOOL,
-    BegunCall,
-    Entry,
-    SentRequest,
-    since_the_user_spoke,
-)
-from safetools._schema.typed import as_number
+from safetools._guard.turns.outcomes import UNEXPECTED
+from safetools._guard.turns.transcript import BegunCall, Expectation, Reply
 
 _MOST_LOGGED = 20  # keys of one call
-_LONG_NUMBER = re.compile(r"[0-9][0-9_]+[0-9]")  # it may be the user's data
+# It stands in a wrong call's place. With nothing there a chat would drop the message before it,
+# which may be a tool's result, and after an empty text some frameworks start their task again.
+NOT_MADE = "The model wrote a function call wrongly, so that call was not made."
 
 
-def inspect_call(call: BegunCall, scope: Scope, sent: SentRequest) -> None:
-    """Set a call's `fault`: by its name when it begins, and by its keys once it is closed."""
-    if not call.is_named:
-        call.is_named = True
-        _inspect_name(call, scope, sent)
-    if call.is_closed and not call.is_inspected:
+def fault_of(call: BegunCall, scope: Scope, expected: Expectation) -> str | None:
+    """Find and set a call's `fault`: by its name when it begins, by its keys once it is whole."""
+    if not call.is_inspected:
+        if not scope.is_offered(call.name, expected.allowed):
+            call.fault = "unexpected"
+        elif not call.is_whole:
+            return None
+        else:
+            found = [_altered(call, tool, scope) for tool in scope.namesakes(call.name)]
+            call.fault = "altered" if found and all(found) else None
         call.is_inspected = True
-        with contextlib.suppress(TranslationError):  # translating the answer raises it
-            _inspect_keys(call, scope, sent)
-        if sent.expectation.has_run:
-            _compare_with_the_past(call, scope, sent)
-        if call.call_id:
-            made = _essence(scope, call.name, call.arguments)
-            scope.guard.memory.streams.put(("call", str(call.call_id)), made, len(str(made)))
+    return call.fault
 
 
-def log_unknown_tool(model: str | None, name: object) -> None:
-    tool = None if name is None else str(name)[:MAX_TOOL_LENGTH]
-    log("warning", "safetools.unknown_tool", model=model, tool=tool)
+def may_turn_out_wrong(call: BegunCall, scope: Scope) -> bool:
+    """Whether a call that is streamed in pieces has a strange key in its latest, or none yet."""
+    if not (tool := scope.called(call.name)) or (call.argument_text and not call.is_whole):
+        return False
+    with contextlib.suppress(TranslationError):
+        paths = [json_path.parse(str(path)) for path in call.latest_paths]
+        is_begun = bool(call.argument_paths)
+        keys = {step for path in paths for step in path if isinstance(step, str)}
+        return not (is_begun and keys <= tool.declared_keys)
+    return False
 
 
-def _inspect_name(call: BegunCall, scope: Scope, sent: SentRequest) -> None:
-    tool = scope.called(call.name)
-    if not scope.is_offered(call.name, sent.expectation.allowed):
-        call.fault = "withheld" if tool else "made-up"
-        # Not for a later interaction without `tools`: the server may have kept the earlier ones.
-        if scope.offered.tools or not scope.earlier.may_have_functions:
-            log_unknown_tool(sent.model, scope.original_name(call.name))
-    elif tool and call.name not in (tool.plan.name, name := tool.plan.original_name):
-        log("warning", "safetools.altered_name", model=sent.model, tool=name, written=call.name)
+def _written(call: BegunCall) -> FunctionCall:
+    args = _skeleton(call.argument_paths) if call.argument_paths else call.arguments
+    return FunctionCall(call.name, args)
 
 
-def _inspect_keys(call: BegunCall, scope: Scope, sent: SentRequest) -> None:
-    if call.fault or not (tool := scope.called(call.name)):
-        return
-    written = _skeleton(call.argument_paths) if call.argument_paths else call.arguments
-    if tool.declared_keys.issuperset(keys_in(written)):
-        return
-    args = scope.from_wire(FunctionCall(call.name, written)).args
-    for altered in itertools.islice(altered_keys(tool, args, scope.matcher), _MOST_LOGGED):
-        call.fault = "altered"
-        about = {"model": sent.model, "tool": tool.plan.original_name, "path": altered.meant}
-        log("warning", "safetools.altered_key", **about, key=_LONG_NUMBER.sub("*", altered.key))
+def _altered(call: BegunCall, tool: CheckedTool, scope: Scope) -> list[AlteredKey]:
+    try:
+        written = _written(call)
+        if tool.is_flat and tool.declared_keys.issuperset(keys_in(written.args)):
+            return []
+        found = altered_keys(tool, scope.translated_by(tool, written).args, scope.matcher)
+        return list(itertools.islice(found, _MOST_LOGGED))
+    except TranslationError:  # translating the answer raises it
+        return []
 
 
 def _skeleton(paths: list[Any]) -> Any:
@@ -86,36 +80,37 @@ def _skeleton(paths: list[Any]) -> Any:
     return with_arrays(root)
 
 
-def _essence(scope: Scope, name: object, args: Any) -> tuple[object, object]:
-    """A call as a handler would get it, so that `"5"` and `5` are one argument."""
+def correction(call: BegunCall, scope: Scope, expected: Expectation) -> str:
+    """The error that answers a wrong call: the one that the toolbox would give."""
+    tool = scope.called(call.name)
+    if call.fault == "altered" and tool:
+        checker = ArgumentChecker(tool)
+        try:
+            checker.accept(scope.translated_by(tool, _written(call)).args, scope.matcher)
+        except ArgumentsRefused as wrong:
+            if call.argument_paths:  # only their keys are known
+                wrong = ArgumentsRefused(each for each in wrong.arguments if each.key is not None)
+            return checker.for_the_model(wrong)
+    names = scope.callable_tools.by_wire_name
+    return unknown_tool(str(call.name), (n for n in names if scope.is_offered(n, expected.allowed)))
 
-    def plain(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: plain(member) for key, member in value.items()}
-        return list(map(plain, value)) if isinstance(value, list) else as_number(value)
 
-    with contextlib.suppress(TranslationError):
-        name, args, _ = scope.from_wire(FunctionCall(name, args))
-    return name, plain(args or {})
+def log_wrong_calls(reply: Reply, scope: Scope, model: str) -> None:
+    for call in reply.calls:
+        tool = scope.called(call.name)
+        if call.fault == "unexpected":
+            log_unknown_tool(model, scope.name_to_show(call.name))
+        elif tool:
+            about = {"model": model, "tool": tool.plan.original_name}
+            if call.name not in (tool.plan.name, tool.plan.original_name):
+                log("warning", "safetools.altered_name", **about, written=call.name)
+            for altered in _altered(call, tool, scope) if call.fault else ():
+                key = as_much_as_a_name(altered.key, tool.declared_keys)
+                log("warning", "safetools.altered_key", **about, path=altered.meant, key=key)
+    for said in reply.candidates.values():
+        if said.finish_reason in UNEXPECTED and not any(call.fault for call in said.calls.values()):
+            log_unknown_tool(model, None)
 
 
-def _compare_with_the_past(call: BegunCall, scope: Scope, sent: SentRequest) -> None:
-    """Note whether an equal call has run since the user last spoke, and log its third time."""
-    past = since_the_user_spoke(sent.body)
-    calls = (_essence(scope, each.name, each.value) for each in past if each.kind == "call")
-    own = _essence(scope, call.name, call.arguments)
-
-    def answers_an_equal_call(result: Entry) -> bool:
-        made = scope.guard.memory.streams.get(("call", str(result.call_id)))
-        if made := next(calls, made):
-            return bool(made == own)
-        return scope.original_name(result.name) in (
-            own[0],
-            ANY_TOOL,
-        )  # only the server knows, so it may
-
-    earlier = [each.value for each in past if each.kind == "result" and answers_an_equal_call(each)]
-    call.has_run_before = bool(earlier)
-    if len(earlier) == 2 and earlier[0] == earlier[1]:
-        tool = scope.original_name(call.name)
-        log("warning", "safetools.repeated_call", model=sent.model, tool=tool)
+def log_unknown_tool(model: str | None, tool: str | None) -> None:
+    log("warning", "safetools.unknown_tool", model=model, tool=tool)

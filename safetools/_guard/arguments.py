@@ -1,4 +1,7 @@
-"""Validates and coerces a call's arguments, and tells the model what is wrong with them."""
+"""Validates and coerces a call's arguments, and tells the model what is wrong with them.
+
+The toolbox does so for each call. The guard only borrows the words, to correct a wrong call.
+"""
 
 import itertools
 import math
