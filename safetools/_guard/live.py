@@ -175,7 +175,7 @@ class _LiveSession:
             frame = edit(frame, ("clientContent", "turns"), history.content)
             frame = edit(frame, ("toolResponse", "functionResponses"), history.result)
         self._offered, self._earlier = offered, earlier
-        place = functools.partial(without_misplaced_media, model=self._sent.model)
+        place = functools.partial(without_misplaced_media, model=self._sent.resource)
         frame = edit(frame, ("toolResponse", "functionResponses"), place)
         if results := each(frame, "toolResponse", "functionResponses"):
             self._turns.after_result(result.get("name") for result in results)

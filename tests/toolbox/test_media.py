@@ -89,7 +89,9 @@ def test_a_number_that_json_lacks_goes_as_text():
     ("model", "inside"),
     [("gemini-2.5-flash", 0), ("gemini-3.8-flash", 1), ("gemini-2.5-computer-use-preview", 1)],
 )
-def test_media_is_placed_for_the_model_and_a_file_always_goes_beside(gemini, model, inside):
+def test_media_is_placed_for_the_model_and_on_the_developer_api_a_file_goes_beside(
+    gemini, model, inside
+):
     file = types.Part.from_uri(file_uri="gs://b/a.mp4", mime_type="video/mp4")
     parts = returning([IMAGE, file]).respond([call(), call()])
     gemini.guarded().models.generate_content(model=model, contents=parts)
@@ -97,3 +99,14 @@ def test_media_is_placed_for_the_model_and_a_file_always_goes_beside(gemini, mod
     assert [len(each.function_response.parts or ()) for each in sent.parts[:2]] == [inside] * 2
     assert sent.parts[2:] == [IMAGE, file][inside:] * 2
     assert len(parts[0].function_response.parts) == 2  # the caller's are as they were
+
+
+@pytest.mark.parametrize(("model", "inside"), [("gemini-2.5-flash", 0), ("gemini-3.8-flash", 1)])
+def test_on_vertex_a_file_stays_in_its_result_from_gemini_3_on(gemini, model, inside):
+    file = types.Part.from_uri(file_uri="gs://b/a.pdf", mime_type="application/pdf")
+    parts = returning(file).respond([call()])
+    for client in (gemini.client(vertexai=True), gemini.guarded(vertexai=True)):
+        client.models.generate_content(model=model, contents=parts)
+    plain, guarded = gemini.requests
+    assert len(guarded.body["contents"][0]["parts"]) == 2 - inside
+    assert (guarded == plain) == bool(inside)

@@ -143,5 +143,4 @@ def _take_out(response: Json, model: str, taken: list[Json]) -> Json:
 def _can_stay(part: Json, model: str) -> bool:
     if _BEFORE_GEMINI_3.search(model):
         return False
-    # On Vertex, a response can refer to a file inside it by its display name.
-    return not get(part, "fileData") or bool(get(part, "fileData", "displayName"))
+    return not get(part, "fileData") or Backend.of(model) is Backend.VERTEX
