@@ -2,6 +2,7 @@
 
 import compileall
 import functools
+import itertools
 import json
 import logging
 import platform
@@ -26,12 +27,15 @@ from measuring import (
     cpu,
     declaration,
     declarations,
+    httpx,
     show,
 )
 from ruamel.yaml import YAML
 
 import safetools
 from safetools import GuardedClient, Toolbox, install, plan
+from safetools._guard.refused.draft import Draft
+from safetools._guard.refused.faults import examine
 
 DRAFT: dict[str, Any] = {"$schema": "http://json-schema.org/draft-07/schema#"}
 LEAK_FORMS = (
@@ -221,12 +225,43 @@ def nested_unevaluated(levels: int) -> Work:
     return answering(schema, {"b": "x"})
 
 
+def mending(rounds: int) -> Work:
+    """Only the mend, of a history with three faults in each round."""
+    call, result = {"name": "send", "id": "1", "args": {}}, {"response": {"$ref": "#"}}
+    turn = [
+        {"role": "model", "parts": [{"functionCall": call}]},
+        {"role": "tool", "parts": [{"functionResponse": result}]},
+    ]
+    return lambda: examine(Draft({"contents": turn * rounds}, "gemini-3.8-flash"))
+
+
+def retrying(rounds: int) -> Work:
+    """A lost turn after so many rounds, whose retry makes 100 calls that are each compared."""
+    calls = [{"functionCall": {"name": "send", "args": {"to": f"new {n}"}}} for n in range(100)]
+    won = {"candidates": [{"content": {"parts": calls}, "finishReason": "STOP"}]}
+    lost = {"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]}
+    answers = itertools.cycle([lost, won])
+    transport = httpx.MockTransport(lambda request: httpx.Response(200, json=next(answers)))
+    options: Any = {"client_args": {"transport": transport}}
+    sender = GuardedClient(api_key="k", http_options=options, **POLICY)
+    contents: list[Any] = [{"role": "user", "parts": [{"text": "Go."}]}]
+    for n in range(rounds):
+        call, result = {"name": "send", "args": {"to": str(n)}}, {"name": "send", "response": {}}
+        contents.append({"role": "model", "parts": [{"functionCall": call}]})
+        contents.append({"role": "user", "parts": [{"functionResponse": result}]})
+    tools = [{"function_declarations": declarations(1)}]
+    config: Any = {"tools": tools, "http_options": {"extra_body": {"contents": contents}}}
+    return lambda: sender.models.generate_content(model="m", contents="Go.", config=config)
+
+
 def growth(folder: Path) -> None:
     signs = 'default_api.send( <tool_call> ```json {"name": "send", '
     cases: list[tuple[str, int, Callable[[int], Work]]] = [
         ("tools", 50, lambda n: request(GuardedClient, tools=n)),
         ("moved tools", 50, lambda n: with_dicts(GuardedClient, n, "parameters", **DRAFT)),
         ("turns", 50, lambda n: request(GuardedClient, tools=1, turns=n)),
+        ("rounds to mend", 200, mending),
+        ("rounds before a retry", 100, retrying),
         ("backticks after `tool_c`", 30_000, lambda n: judging("tool_c" + "`" * n)),
         ("beginnings of a leak", 1000, lambda n: judging(f"I wrote {signs}" * n)),
         *((f"of {form!r}", 1000, lambda n, form=form: judging(form * n)) for form in LEAK_FORMS),

@@ -37,6 +37,11 @@ OUTPUTS = {
         "genai.Client   lost 33 of 200",
         "GuardedClient  lost  0 of 200",
     ],
+    "refused_histories.py": [
+        "simulated",
+        *["genai.Client   400\n  GuardedClient  served"] * 3,
+        "GuardedClient  400 safetools: contents[0] has a response",
+    ],
     "bisect_tools.py": ["finds: []", "tool: make_labels", 'rename={"print": "print_"}'],
 }
 

@@ -44,6 +44,10 @@ class Recorder:
     def turn(self, turn: Turn) -> None:
         self._append(_line("turn", vars(turn)))
 
+    def request(self, kind: str, fields: dict[str, Any]) -> None:
+        """A request that was mended, or that failed before it had a turn."""
+        self._append(_line(kind, fields))
+
     def finding(self, finding: Finding, *, alias_cures: bool) -> None:
         about = {key: getattr(finding, key) for key in ("rule", "severity", "tool", "name", "path")}
         self._append(_line("finding", {**about, "alias_cures": alias_cures}), once=True)

@@ -110,6 +110,7 @@ def _details(figures: Json) -> Iterator[str]:
     for each in figures["changes"]:
         before, after = (each[side] or "the unlabelled" for side in ("before", "after"))
         yield f"Calls that {each['model']} still lost, from {before} to {after}: {each['loses']}."
+    yield from map(_rejections, figures["rejections"])
     kinds = sum((Counter(group["kinds"]) for group in figures["groups"]), Counter[str]())
     if kinds:
         yield f"Lost turns: {', '.join(f'{kind} {n:,}' for kind, n in kinds.most_common())}."
@@ -122,6 +123,15 @@ def _details(figures: Json) -> Iterator[str]:
         yield f"Skipped {counted(figures['torn_lines'], 'torn line')}."
     for file in figures["cut_off_files"]:
         yield f"{file} is cut off, and was read as far as it goes."
+
+
+def _rejections(each: Json) -> str:
+    faults = ", ".join(f"{fault} {count:,}" for fault, count in each["faults"].items())
+    parts = [f"{each['saved']:,} saved by a mend", f"{each['stood']:,} failed"]
+    if each["mendable"]:
+        parts.append(f"of which the guard would have mended {each['mendable']:,}")
+    side = f"{each['model']} refuses, with {each['label']}"
+    return f"Requests that {side}: {', '.join(parts)}{f' ({faults})' if faults else ''}."
 
 
 def _findings(findings: list[Json]) -> Iterator[str]:

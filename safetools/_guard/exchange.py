@@ -101,8 +101,15 @@ class Exchange:
         """What the caller gets in place of an HTTP error, if anything."""
         return finished(None)
 
-    def notes(self, rejection: str) -> Iterable[str]:
-        """What to add to a 400 with this text."""
+    def mend(self, rejection: str) -> bool:
+        """After a 400 with this text: whether `body` has been mended, to be sent once more."""
+        return False
+
+    def note_acceptance(self) -> None:
+        """Take note that the server has taken `body`."""
+
+    def notes(self, rejection: str, second: str | None = None) -> Iterable[str]:
+        """What to add to a 400 that stands. `second` is the text of the mended request's."""
         return ()
 
     def restore_chunk(self, chunk: Any) -> Iterable[Any]:
@@ -152,6 +159,10 @@ class ObservedExchange(Exchange):
     def rejected(self, text: str, status: int) -> Flow[Received | None]:
         self._show(lambda inner: inner.rejected(text, status))
         return finished(None)
+
+    def notes(self, rejection: str, second: str | None = None) -> Iterable[str]:
+        self._show(lambda inner: inner.notes(rejection))
+        return ()
 
     def restore_chunk(self, chunk: Any) -> Iterable[Any]:
         self._show(lambda inner: inner.restore_chunk(chunk))

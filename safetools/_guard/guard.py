@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import time
 import traceback
 import zlib
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
@@ -14,12 +15,13 @@ from safetools._base.errors import (
     TranslationError,
     UnsupportedSDKError,
 )
+from safetools._base.fields import Json
 from safetools._base.findings import Finding
 from safetools._base.log import first_time, log, log_finding
 from safetools._base.lru import Lru
 from safetools._base.policy import RENAMING_OPTIONS, Policy, as_options, can_rename
 from safetools._base.record import Recorder
-from safetools._base.turn import LOSSES, Turn
+from safetools._base.turn import LOSSES, Api, NameSafety, Turn
 from safetools._guard.checker import Checker, Mode
 from safetools._guard.history import History
 from safetools._guard.known import NO_TOOLS, KnownTools, Memory
@@ -84,6 +86,12 @@ class Guard:
         except Exception as error:
             if self._first_time("on_turn"):
                 log("warning", "safetools.on_turn_failed", error=type(error).__name__)
+
+    def record(self, kind: str, api: Api, model: str, names: NameSafety, fields: Json) -> None:
+        """Write the line of a request that was mended, or that failed without a turn to say so."""
+        about = {"time": time.time(), "api": api, "model": model, "label": self.label}
+        for recorder in self.recorders:
+            recorder.request(kind, {**about, "names": names, **fields})
 
     def note_refusal(self, error: SchemaError | TranslationError) -> None:
         """Log an error that is about to be raised, since a framework may swallow it."""

@@ -125,6 +125,14 @@ class StoredCalls(NamedTuple):
     answered_id: object  # the interaction whose calls its input answered
 
 
+class Refusal(NamedTuple):
+    """A 400 that was cured by mending these faults, and by replacing these signatures."""
+
+    faults: frozenset[str]
+    signatures: frozenset[str]
+    text: str
+
+
 class Memory:
     """The tools behind each cache, batch, interaction and Live handle, and open streams' state.
 
@@ -136,6 +144,7 @@ class Memory:
         self._ids: Lru[tuple[int, ...]] = Lru(_ID_BYTES)
         self._tools: Lru[KnownTools] = Lru(_TOOL_BYTES)
         self.batches: Lru[Any] = Lru(_ID_BYTES)  # what a batch's answers are matched and judged by
+        self.refusals: Lru[tuple[Refusal, ...]] = Lru(_STREAM_BYTES)  # by the model
         self.streams: Lru[Any] = Lru(_STREAM_BYTES)  # what a turn needs to be resumed
 
     def remember(self, kind: str, name: object, *sets: KnownTools) -> None:

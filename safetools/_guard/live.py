@@ -11,9 +11,10 @@ from safetools._base.rule_table import Backend
 from safetools._check.placement import Destination
 from safetools._guard.exchange import parsed
 from safetools._guard.generate.editing import error_response
+from safetools._guard.generate.media import without_misplaced_media
 from safetools._guard.generate.parts import AnswerParts, HistoryParts
 from safetools._guard.generate.reading import finish_reason, note_call, note_part
-from safetools._guard.generate.request import tools_to_wire, without_misplaced_media
+from safetools._guard.generate.request import tools_to_wire
 from safetools._guard.guard import Guard
 from safetools._guard.interactions.editing import error_step
 from safetools._guard.interactions.events import Events

@@ -4,7 +4,7 @@ import heapq
 import json
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -13,9 +13,9 @@ from safetools._base.record import RECORD_VERSION
 LATEST = 100  # turns that are kept by their time
 _MOST_BLOCKS = 256
 _MOST_TOOLS = 10_000  # a model can make up any number of names
-_TYPES = ("turn", "finding", "refusal")
+_TYPES = ("turn", "finding", "refusal", "mend", "rejection")
 _START = '{"version": 1, "type": "'
-_OWN_LINE = re.compile(r'\{"version": ?\d+, ?"type": ?"(?:turn|finding|refusal)"')
+_OWN_LINE = re.compile(r'\{"version": ?\d+, ?"type": ?"(?:turn|finding|refusal|mend|rejection)"')
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -81,11 +81,20 @@ class RecordedFinding(NamedTuple):
     alias_cures: bool
 
 
+class Rejections:
+    """What became of the requests that Gemini refused, or would have, for one model and label."""
+
+    def __init__(self) -> None:
+        self.saved = self.stood = self.mendable = 0
+        self.faults: Counter[str] = Counter()
+
+
 class Counts:
     """All that a report needs from any number of records. Turns before `since` are left out."""
 
     def __init__(self, since: float = -math.inf) -> None:
         self.turns: dict[TurnClass, Timeline] = {}
+        self.rejections: defaultdict[tuple[str, str], Rejections] = defaultdict(Rejections)
         self.tool_losses: Counter[str] = Counter()
         self.findings: dict[RecordedFinding, None] = {}
         self.refusals: dict[tuple[str, str], None] = {}  # the error's class, and the tool
@@ -127,6 +136,8 @@ class Counts:
             if version == RECORD_VERSION:
                 if kind == "turn":
                     self._add_turn(fields)
+                elif kind in ("mend", "rejection"):
+                    self._add_rejection(fields)
                 elif kind == "finding":
                     *texts, cures = (fields[key] for key in RecordedFinding._fields)
                     self.findings[RecordedFinding._make([*map(str, texts), bool(cures)])] = None
@@ -139,6 +150,19 @@ class Counts:
             f'this line has format version "{version}", and this safetools reads version '
             f"{RECORD_VERSION}; upgrade safetools"
         )
+
+    def _add_rejection(self, line: dict[str, Any]) -> None:
+        """A 400 that stands is a lost request too, among those that offer functions."""
+        stands, faults = line["type"] == "rejection", [*map(str, line["faults"])]
+        if stands and line["has_functions"]:
+            turn = {"outcome": "rejected", "is_lost": True, "attempt": 1, "retried": False}
+            self._add_turn({**line, **turn, "tools": []})
+        if math.floor(line["time"]) + 1 > self._since:
+            counted = self.rejections[str(line["model"]), str(line["label"])]
+            counted.faults.update(faults)
+            counted.saved += not stands
+            counted.stood += stands
+            counted.mendable += bool(line.get("can_be_mended"))
 
     def _add_turn(self, turn: dict[str, Any]) -> None:
         # Everything is read first, so that a line with a wrong field counts for nothing.

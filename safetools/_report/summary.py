@@ -15,6 +15,7 @@ from safetools._report.turns import Turns
 
 _CURED_BY_NAMES = {"malformed", "altered", "leaked", "empty"}
 _BY_KIND = {
+    "rejected": "read the notes on Gemini's 400s, some of which the guard mends unless it observes",
     "stopped": "allow more output tokens or less thinking, since the model is being stopped",
     "cut-off": "look for a time limit in a proxy, since streams are being cut off",
     "unexpected": "offer the tools that the model asks for, or take them out of the prompt",
@@ -92,7 +93,7 @@ def _next_step(turns: Turns) -> str:
         re.match(r"guard\b(?!.*(retry_mal|act_on))", each) for each in turns.by("label")
     )
     has_retries = is_default or turns.count(lambda kind: kind.retried)
-    if can_be_retried and worst not in ("stopped", "cut-off") and not has_retries:
+    if can_be_retried and worst not in ("stopped", "cut-off", "rejected") and not has_retries:
         return "let the guard retry, which it does without --observe and --retry-malformed 0"
     if worst in _BY_KIND:
         return _BY_KIND[worst]
@@ -159,6 +160,15 @@ def summary(counts: Counts) -> Json:
             for tool, lost in counts.tool_losses.most_common(_MOST_TOOLS)
         ],
         "findings": list(_findings(counts)),
+        "rejections": [
+            {
+                "model": model,
+                "label": label,
+                **vars(each),
+                "faults": dict(each.faults.most_common()),
+            }
+            for (model, label), each in counts.rejections.items()
+        ],
         "refusals": [{"error": error, "tool": tool} for error, tool in counts.refusals],
         "torn_lines": counts.torn_lines,
         "cut_off_files": counts.cut_off_files,

@@ -11,9 +11,8 @@ from google.genai import types
 from safetools._base.fields import keys_in
 from safetools._base.log import log
 from safetools._base.names import quoted
+from safetools._guard.generate.media import MEDIA_TYPES
 
-# https://ai.google.dev/gemini-api/docs/function-calling#multimodal
-MEDIA_TYPES = frozenset({"image/png", "image/jpeg", "image/webp", "application/pdf", "text/plain"})
 MAX_MEDIA_BYTES = 10_000_000  # of one result; as base64 it still fits a request of 20 MB
 
 _ANY: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(

@@ -13,7 +13,7 @@ from safetools._check.sets import check_set, too_many
 from safetools._schema.graph import Graph
 from safetools._schema.modern import has_bare_branches, has_tuple_items
 from safetools._tools.shapes import read_tools
-from safetools.testing import _forms
+from safetools.testing import _forms, _histories
 from safetools.testing._answers import Failure, Request, Utterance
 from safetools.testing._model import Model
 
@@ -51,6 +51,10 @@ def declarations_in(value: Any) -> Iterator[Json]:
 
 def _model_in(request: Request) -> str:
     return urlsplit(request.path).path.rpartition("/")[2].rpartition(":")[0]
+
+
+def _is_vertex(request: Request) -> bool:
+    return bool(re.search("projects/|publishers/|aiplatform", request.path))
 
 
 class Apis:
@@ -96,8 +100,7 @@ class Apis:
 
     def _refusal(self, request: Request) -> Failure | None:
         """The 400 that a strict server gives for a request's declarations."""
-        is_vertex = re.search("projects/|publishers/|aiplatform", request.path)
-        backend = Backend.VERTEX if is_vertex else Backend.DEVELOPER_API
+        backend = Backend.VERTEX if _is_vertex(request) else Backend.DEVELOPER_API
         batch = each(request.body, "batch", "inputConfig", "requests", "requests")
         for body in batch or [request.body] if self._strict else ():
             declarations = list(declarations_in(body))
@@ -148,16 +151,26 @@ class Apis:
 
     def _generate(self, request: Request, body: Json, *, stream: bool) -> Served:
         choice = get(body, "toolConfig", "functionCallingConfig")
-        turn = self._model.answer(
-            request,
-            [*declarations_in(body), *self._recall(get(body, "cachedContent"))],
-            has_results=any(each(each(body, "contents")[-1:], "parts", "functionResponse")),
-            allowed=[] if get(choice, "mode") == "NONE" else get(choice, "allowedFunctionNames"),
-            is_stream=stream,
-        )
+        model, is_vertex = _model_in(request), _is_vertex(request)
+        for words in _histories.refusals(body, model, is_vertex=is_vertex) if self._strict else ():
+            return Failure(400, words)
+        if self._strict and _histories.is_met_with_silence(body, model):
+            turn: Utterance | Failure | list[Json] = Utterance()
+        else:
+            turn = self._model.answer(
+                request,
+                [*declarations_in(body), *self._recall(get(body, "cachedContent"))],
+                has_results=any(each(each(body, "contents")[-1:], "parts", "functionResponse")),
+                allowed=[]
+                if get(choice, "mode") == "NONE"
+                else get(choice, "allowedFunctionNames"),
+                is_stream=stream,
+            )
         if isinstance(turn, Utterance):
             in_pieces = bool(get(choice, "streamFunctionCallArguments"))
-            turn = _forms.generated(turn, _model_in(request), stream=stream, in_pieces=in_pieces)
+            turn = _forms.generated(
+                turn, model, stream=stream, in_pieces=in_pieces, is_vertex=is_vertex
+            )
         return turn if stream or isinstance(turn, Failure) else turn[0]
 
     def _create_batch(self, request: Request) -> Served:

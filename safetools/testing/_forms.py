@@ -11,7 +11,7 @@ from safetools._schema.node import Step
 from safetools.testing._answers import Utterance
 
 _PIECE = 3  # characters of argument text an event, so that keys are split
-_SIGNATURE = "c2lnbmF0dXJl"
+SIGNATURES = ("c2lnbmF0dXJl", "dmVydGV4LXNpZ25lZCEh")  # of the Developer API, and of Vertex
 _GEMINI_3 = re.compile(r"gemini-[3-9]")
 # What Interactions and Live say in place of a finish reason of generate.
 _STATUSES = {"STOP": "completed", "MAX_TOKENS": "incomplete", None: "in_progress"}
@@ -54,15 +54,17 @@ def _last_chunk(turn: Utterance, parts: list[Json]) -> Json:
     return _candidate(parts, **ending) if parts else {"candidates": [ending]}
 
 
-def _parts(turn: Utterance) -> list[Json]:
+def _parts(turn: Utterance, signature: str) -> list[Json]:
     calls: list[Json] = [{"functionCall": call} for call in _function_calls(turn)]
     if calls:
-        calls[0]["thoughtSignature"] = _SIGNATURE
+        calls[0]["thoughtSignature"] = signature
     thoughts = [{"text": turn.thought, "thought": True}] if turn.thought else []
     return [*thoughts, *_texts(turn), *calls]
 
 
-def generated(turn: Utterance, model: str, *, stream: bool, in_pieces: bool) -> list[Json]:
+def generated(
+    turn: Utterance, model: str, *, stream: bool, in_pieces: bool, is_vertex: bool
+) -> list[Json]:
     """The chunks of a stream or, as the one item, a whole answer.
 
     As recorded, a stream ends in a chunk of its own, except after a call before Gemini 3.
@@ -70,22 +72,24 @@ def generated(turn: Utterance, model: str, *, stream: bool, in_pieces: bool) -> 
     ends_apart = (
         _GEMINI_3.match(model) if turn.calls else turn.text and turn.finish_reason == "STOP"
     )
+    signature = SIGNATURES[is_vertex]
     if stream and turn.calls and in_pieces:
-        chunks = [*_in_pieces(turn), _last_chunk(turn, [{"text": ""}])]
+        chunks = [*_in_pieces(turn, signature), _last_chunk(turn, [{"text": ""}])]
     elif stream and ends_apart:
-        chunks = [_candidate(_parts(turn)), _last_chunk(turn, [{"text": ""}])]
+        chunks = [_candidate(_parts(turn, signature)), _last_chunk(turn, [{"text": ""}])]
     else:
-        chunks = [_last_chunk(turn, _parts(turn))]
+        chunks = [_last_chunk(turn, _parts(turn, signature))]
     usage = _usage(turn, "promptTokenCount", "candidatesTokenCount", "totalTokenCount")
     about = {"usageMetadata": usage, "modelVersion": model, "responseId": f"response-{turn.number}"}
     return [chunk | about for chunk in chunks]
 
 
-def _in_pieces(turn: Utterance) -> Iterator[Json]:
+def _in_pieces(turn: Utterance, signature: str) -> Iterator[Json]:
     """A turn as Vertex streams arguments: the name once, then each value with its path."""
     yield from (_candidate([text]) for text in _texts(turn))
     for call in turn.calls:
-        yield _candidate([{"functionCall": {"name": call.name, "willContinue": True}}])
+        signed = {"thoughtSignature": signature} if call is turn.calls[0] else {}
+        yield _candidate([{"functionCall": {"name": call.name, "willContinue": True}, **signed}])
         for arg in _partial_args(call.args, []):
             yield _candidate([{"functionCall": {"partialArgs": [arg], "willContinue": True}}])
         yield _candidate([{"functionCall": {}}])

@@ -46,7 +46,7 @@ ABOUT_THE_TOOLS = "the tools are one possible cause"
 )
 def test_the_note_names_the_content_and_the_call(gemini, model, contents, words):
     gemini.script(Failure(400, "Request contains an invalid argument."))
-    models = gemini.guarded().models
+    models = gemini.guarded(retry_malformed=0).models
     with pytest.raises(errors.ClientError) as caught:
         models.generate_content(model=model, contents=contents, config=config(tool(name="a")))
     (note,) = caught.value.__notes__

@@ -224,7 +224,7 @@ def test_raise_applies_to_every_kind_and_observe_to_none(gemini):
 
 @needs_interactions
 def test_a_400_names_a_history_that_begins_with_a_call_and_a_result_without_an_id(gemini):
-    client, notes = gemini.guarded(), []
+    client, notes = gemini.guarded(retry_malformed=0), []
     contents = [
         {"role": "model", "parts": [{"function_call": {"name": "t"}}]},
         {"role": "user", "parts": [{"function_response": {"name": "t", "response": {}}}]},

@@ -6,7 +6,7 @@ import pytest
 from google.genai import types
 
 from safetools import lint
-from safetools.testing import Call
+from safetools.testing import Call, FakeGemini
 
 from support import IS_OLD_SDK, LOG, declared_names, events, sync
 
@@ -155,3 +155,11 @@ def test_each_call_to_a_tool_that_was_not_offered_is_corrected(gemini, exchanges
         assert error.startswith('There is no tool named "list_files"')
         (part,) = answer["candidates"][0]["content"]["parts"]
         assert part["function_call"]["name"] == offered
+
+
+def test_a_strict_fake_accepts_every_recorded_request(exchanges):
+    with FakeGemini(strict=True) as gemini:
+        clients = {"vertex": gemini.client(vertexai=True), "developer": gemini.client()}
+        for exchange in exchanges:
+            _, answers = replay(gemini, clients[exchange["backend"]], exchange, "Taken.")
+            assert answers[0]["candidates"][0]["content"]["parts"][0]["text"] == "Taken."

@@ -48,11 +48,10 @@ def send(
     stream: bool = False,
 ) -> Any:
     call = _RestCall(guard, transmit, http_request, stream)
-    try:
-        response = call.send(call.exchange.body, http_request.timeout, http_options)
-    except APIError as error:
-        _explain(call.exchange, error)
-        raise
+    while True:
+        with call:
+            response = call.send(call.exchange.body, http_request.timeout, http_options)
+            break
     if stream:
         return call.streamed(response)
     return run_flow(_restored(call.exchange, response), call.run)
@@ -66,11 +65,10 @@ async def send_async(
     stream: bool = False,
 ) -> Any:
     call = _RestCall(guard, transmit, http_request, stream)
-    try:
-        response = await call.send(call.exchange.body, http_request.timeout, http_options)
-    except APIError as error:
-        _explain(call.exchange, error)
-        raise
+    while True:
+        with call:
+            response = await call.send(call.exchange.body, http_request.timeout, http_options)
+            break
     if stream:
         return call.streamed(response)
     return await run_flow_async(_restored(call.exchange, response), call.run_async)
@@ -81,6 +79,7 @@ class _RestCall:
 
     def __init__(self, guard: Guard, transmit: Transmit, request: Any, stream: bool) -> None:
         self._transmit, self._request, self._is_stream = transmit, request, stream
+        self._refusal: APIError | None = None
         if getattr(request, "safetools_is_checked", False):  # by a `GuardedClient`, under `install`
             self.exchange = Exchange(guard, request.data)
         else:
@@ -92,6 +91,23 @@ class _RestCall:
         changes = {"data": body, "timeout": timeout, "safetools_is_checked": True}
         vars(checked).update(vars(self._request), **changes)
         return self._transmit(checked, options, stream=self._is_stream)
+
+    def __enter__(self) -> None:
+        """A block that sends the request. It swallows a 400 after which that is mended."""
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if error is None:
+            self.exchange.note_acceptance()
+        if not (isinstance(error, APIError) and error.code == 400):
+            return False
+        first = self._refusal = self._refusal or error
+        if self.exchange.mend(str(error)):
+            return True
+        for note in self.exchange.notes(str(first), None if first is error else str(error)):
+            first.add_note(note)
+        if first is not error:
+            raise first from None
+        return False
 
     def _send_once(self, errand: Errand) -> Any:
         options = types.HttpOptions(retry_options=types.HttpRetryOptions(attempts=1))
@@ -135,11 +151,6 @@ class _RestCall:
         streamed.segments = lambda: relay(exchange, first.segments(), self.run, going_on_with)
         streamed.async_segments = segments_async
         return streamed
-
-
-def _explain(exchange: Exchange, error: APIError) -> None:
-    for note in exchange.notes(str(error)) if error.code == 400 else ():
-        error.add_note(note)
 
 
 def _restored(exchange: Exchange, response: Any) -> Flow[Any]:

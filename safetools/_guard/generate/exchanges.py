@@ -11,8 +11,10 @@ from safetools._guard.generate.reading import expectation, note_answer
 from safetools._guard.generate.request import request_to_wire
 from safetools._guard.guard import Guard
 from safetools._guard.judged import JudgedExchange
-from safetools._guard.rejection import notes_on_request
+from safetools._guard.refused.mending import Mending
+from safetools._guard.refused.notes import notes_on_request
 from safetools._guard.turns.attempt import Attempt
+from safetools._guard.turns.feedback import Feedback
 from safetools._guard.turns.limits import Deadline
 from safetools._guard.turns.outcomes import MALFORMED_CALL
 from safetools._guard.turns.past import Past
@@ -31,7 +33,7 @@ class _ContentsExchange(Exchange):
         body, self._scope = request_to_wire(guard, body, model)
         super().__init__(guard, body)
 
-    def notes(self, rejection: str) -> Iterable[str]:
+    def notes(self, rejection: str, second: str | None = None) -> Iterable[str]:
         request = get(self.body, "generateContentRequest") or self.body
         return notes_on_request(rejection, request, self._scope)
 
@@ -64,7 +66,6 @@ class GenerateExchange(JudgedExchange):
     """Generates content, whole or as a stream."""
 
     _note = staticmethod(note_answer)
-    _with_feedback = staticmethod(editing.with_feedback)
     _without = staticmethod(editing.without_calls)
 
     def __init__(self, guard: Guard, body: Json, resource: str, deadline: Deadline) -> None:
@@ -77,7 +78,26 @@ class GenerateExchange(JudgedExchange):
         if token:
             first.go_on_from(token)
         super().__init__(first, past, deadline)
-        self._candidates = Candidates(scope, body)
+        self._candidates, self._mending = Candidates(scope, body), Mending(scope, first.sent)
+        self._send(self._mending.at_once())
+
+    def mend(self, rejection: str) -> bool:
+        return self._send(self._mending.after(rejection))
+
+    def _send(self, mended: Json | None) -> bool:
+        """Make a mended request the caller's, if there is one."""
+        if mended:
+            self.body, self._first.sent = mended, self._first.sent._replace(body=mended)
+        return mended is not None
+
+    def note_acceptance(self) -> None:
+        self._mending.note_acceptance()
+
+    def notes(self, rejection: str, second: str | None = None) -> Iterable[str]:
+        return self._mending.note_refusal(rejection, second)
+
+    def _with_feedback(self, body: Json, feedback: Feedback) -> Json:
+        return editing.with_feedback(self._mending.paired(body), feedback)
 
     def restore(self, text: str) -> Flow[Received | None]:
         """The answer to a request with no functions is parsed only if it may be about a call."""
@@ -115,6 +135,3 @@ class GenerateExchange(JudgedExchange):
         """Once it has a continuation token, the SDK goes on unless it gets a finish reason."""
         reason = MALFORMED_CALL if self._first.is_lost else "OTHER"
         return [{"candidates": [{"finishReason": reason}]}] * self._candidates.is_resumable
-
-    def notes(self, rejection: str) -> Iterable[str]:
-        return notes_on_request(rejection, self.body, self._first.scope, self._first.sent.model)

@@ -1,14 +1,13 @@
 """Prepares the body of a generate request: its tools, its history and its media."""
 
-import re
 from collections.abc import Iterable
 from typing import Any
 
 from safetools._base.fields import GROUP_KEYS, Json, each, edit, get, listed, without
-from safetools._base.log import log
 from safetools._base.rule_table import Backend
 from safetools._check.placement import JSON_FIELD, TYPED_FIELD, Destination
 from safetools._guard.checker import on_the_wire
+from safetools._guard.generate.media import with_media_placed
 from safetools._guard.generate.parts import FUNCTION_KEYS, HistoryParts
 from safetools._guard.guard import Guard
 from safetools._guard.known import NO_TOOLS, KnownTools, OtherTools
@@ -26,10 +25,6 @@ _KNOWN_FIELDS = frozenset(
 
 
 _CARRIED = "safetools:input-schema"
-
-
-# The Computer Use model of that time takes its screenshots inside the response.
-_BEFORE_GEMINI_3 = re.compile(r"gemini-(?:live-)?[12]\b(?!.*computer-use)")
 
 
 def builtins(kinds: Iterable[object]) -> OtherTools:
@@ -107,40 +102,3 @@ def request_to_wire(guard: Guard, request: Json, model: str) -> tuple[Json, Scop
     if guard.keeps_history:
         request = edit(request, ("contents",), HistoryParts(scope).content)
     return edit(request, ("contents",), lambda content: with_media_placed(content, model)), scope
-
-
-def with_media_placed(content: Json, model: str) -> Any:
-    """A content in which media that cannot be inside a function response follows the responses.
-
-    There it gives a 400 before Gemini 3, and the Developer API has no field for a file's URI. See
-    https://github.com/google-gemini/gemini-cli/issues/19436.
-    """
-    beside: list[Json] = []
-    edited = edit(content, ("parts", "functionResponse"), lambda r: _take_out(r, model, beside))
-    return {**edited, "parts": [*listed(edited["parts"]), *beside]} if beside else content
-
-
-def without_misplaced_media(response: Json, model: str) -> Json:
-    """A function response for Live, which has no place beside it."""
-    left_out: list[Json] = []
-    response = _take_out(response, model, left_out)
-    for part in left_out:
-        mime_type = get(get(part, "inlineData") or get(part, "fileData"), "mimeType")
-        about = {"tool": response.get("name"), "mime_type": mime_type, "size": None}
-        log("warning", "safetools.media_left_out", **about, cause="Live takes none for this model")
-    return response
-
-
-def _take_out(response: Json, model: str, taken: list[Json]) -> Json:
-    parts = each(response, "parts")
-    staying = [part for part in parts if _can_stay(part, model)]
-    if len(staying) == len(parts):
-        return response
-    taken += (part for part in parts if not _can_stay(part, model))
-    return {**response, "parts": staying} if staying else without(response, "parts")
-
-
-def _can_stay(part: Json, model: str) -> bool:
-    if _BEFORE_GEMINI_3.search(model):
-        return False
-    return not get(part, "fileData") or Backend.of(model) is Backend.VERTEX

@@ -14,7 +14,7 @@ from safetools._guard.interactions.events import Events
 from safetools._guard.interactions.steps import DECLARING, Steps, is_function, recall_conversation
 from safetools._guard.judged import JudgedExchange
 from safetools._guard.known import NO_TOOLS, UNSEEN, Memory, OtherTools, StoredCalls
-from safetools._guard.rejection import notes_on_request
+from safetools._guard.refused.mending import Mending
 from safetools._guard.scope import Scope
 from safetools._guard.turns.attempt import Attempt
 from safetools._guard.turns.limits import Deadline
@@ -179,8 +179,10 @@ class InteractionExchange(JudgedExchange):
         error = get(self._first.last_chunk, "error") or {"message": "safetools ended this stream"}
         return [{"event_type": "error", "error": error}] * self._events.is_resumable
 
-    def notes(self, rejection: str) -> Iterable[str]:
-        return notes_on_request(rejection, self.body, self._scope)
+    def notes(self, rejection: str, second: str | None = None) -> Iterable[str]:
+        if self._first.is_judged:  # it is a lost turn, or was only fetched
+            return ()
+        return Mending(self._scope, self._first.sent).note_refusal(rejection)
 
 
 def _answered_id(request: Json) -> object:

@@ -17,9 +17,10 @@ from safetools._base.rule_table import PRECAUTION
 from safetools._base.turn import LossKind, Turn
 from safetools._check.tool import suspects
 from safetools._guard.known import token_key
+from safetools._guard.refused.faults import causes_of_silence
 from safetools._guard.scope import Scope
+from safetools._guard.turns.loops import log_loops
 from safetools._guard.turns.outcomes import Verdict, judge
-from safetools._guard.turns.past import log_loops
 from safetools._guard.turns.transcript import BegunCall, Reply, SentRequest
 from safetools._guard.turns.wrong_calls import fault_of, log_wrong_calls
 
@@ -160,6 +161,11 @@ class Loss:
         self._advice = verdict.kind.advice
         if obstacle:
             self._advice = f"it was not sent again, since {obstacle}; {self._advice}"
+        if verdict.kind.name == "empty":
+            causes = causes_of_silence(lost.sent.body, lost.sent.resource)
+            self._advice = " ".join(
+                [*map(str, causes), *["Otherwise,"] * bool(causes), self._advice]
+            )
         self._suspects = found = _suspects(lost.scope, self._about["tool"])
         self._named = [printable(f"{f.tool}: {f.path} [{f.rule}]") for f in found[:_MOST_NAMED]]
         if len(found) > _MOST_NAMED:

@@ -9,13 +9,11 @@ from typing import Any, Literal, NamedTuple
 from safetools._base.errors import TranslationError
 from safetools._base.fields import each, get, listed
 from safetools._base.locks import lazy
-from safetools._base.log import log
 from safetools._guard.history import FunctionCall
 from safetools._guard.scope import Scope
-from safetools._guard.turns.transcript import ANY_TOOL, BegunCall, Reply, SentRequest
+from safetools._guard.turns.transcript import ANY_TOOL, BegunCall
 from safetools._schema.typed import as_number
 
-_LOOP_WINDOW = 12  # the contents, or the steps, in which a loop is looked for
 _Arguments = frozenset[tuple[str, str]]
 
 
@@ -26,8 +24,7 @@ class Entry(NamedTuple):
     place: str
     name: str = ""
     value: Any = None  # a call's arguments, or a result
-    is_signed: bool = True
-    call_id: object = None  # of an interaction's result, for which it is required
+    call_id: object = None  # on Interactions
 
 
 def entries(request: Any, latest: int = 0) -> list[Entry]:
@@ -44,8 +41,7 @@ def _parts(contents: Iterable[tuple[int, Any]]) -> Iterator[Entry]:
         place, found = f"contents[{index}]", []
         for part in each(content, "parts"):
             if call := get(part, "functionCall"):
-                name, is_signed = str(call.get("name") or ""), bool(get(part, "thoughtSignature"))
-                found.append(Entry("call", place, name, _written(call), is_signed))
+                found.append(Entry("call", place, str(call.get("name") or ""), _written(call)))
             elif result := get(part, "functionResponse"):
                 name = str(result.get("name") or ANY_TOOL)
                 found.append(Entry("result", place, name, result.get("response")))
@@ -66,18 +62,18 @@ def _steps(steps: Iterable[tuple[int, Any]]) -> Iterator[Entry]:
             place, kind = f"input[{index}]", get(step, "type")
             if kind == "function_call":
                 name = names[str(step.get("id"))] = str(step.get("name"))
-                yield Entry("call", place, name, step.get("arguments"))
+                yield Entry("call", place, name, step.get("arguments"), step.get("id"))
             elif kind == "function_result":
                 call_id = step.get("call_id")
                 name = str(step.get("name") or names.get(str(call_id), ANY_TOOL))
-                yield Entry("result", place, name, step.get("result"), call_id=call_id or "")
+                yield Entry("result", place, name, step.get("result"), call_id)
             elif kind == "model_output" or get(item, "role") == "model":
                 yield Entry("answer", place)
             elif kind in (None, "user_input", "text", "image", "audio", "video", "document"):
                 yield Entry("prompt", place)
 
 
-def _after_the_prompt(history: list[Entry]) -> int:
+def after_the_prompt(history: list[Entry]) -> int:
     """The place after the user last spoke, or 0.
 
     What follows a result with no word of the model's between is no prompt. Frameworks put a tool's
@@ -104,7 +100,7 @@ class Past:
 
     @lazy
     def _latest(self) -> list[Entry]:
-        return self._history[_after_the_prompt(self._history) :]
+        return self._history[after_the_prompt(self._history) :]
 
     @property
     def is_whole(self) -> bool:
@@ -167,25 +163,3 @@ def _plain(value: Any) -> Any:
         return list(map(_plain, value))
     number = as_number(value)
     return int(number) if isinstance(number, float) and number.is_integer() else number
-
-
-def log_loops(reply: Reply, scope: Scope, sent: SentRequest) -> None:
-    """Log a call that has just given the same result twice. Only a history's end is read."""
-    history = entries(sent.body, _LOOP_WINDOW) if reply.calls else []
-    waiting, answered = defaultdict[str, list[Entry]](list), defaultdict[str, list[Any]](list)
-    for entry in history[_after_the_prompt(history) :]:
-        if entry.kind == "call":
-            waiting[entry.name].append(entry)
-        elif entry.kind == "result":
-            call = waiting[entry.name].pop(0) if waiting[entry.name] else None
-            answered[entry.name].append((call, entry))
-    for own in reply.calls:
-        with contextlib.suppress(RecursionError):  # of values that are too deep to compare
-            results = [
-                result
-                for call, result in answered.get(str(own.name), ())
-                if call is None or (call.value or None) == (own.arguments or None)
-            ]
-            if len(results) == 2 and results[0].value == results[1].value:
-                tool = scope.name_to_show(own.name)
-                log("warning", "safetools.repeated_call", model=sent.model, tool=tool)
