@@ -37,10 +37,10 @@ class JudgedExchange(Exchange):
         self._taken = first  # the attempt that the caller gets
         self._stream = Stream(first)
 
-    def _note(self, reply: Reply, chunk: Json, /) -> State | None:
+    def _note(self, reply: Reply, chunk: Json, /) -> State:
         """Add what a whole answer, or a chunk of a stream, says to `reply`.
 
-        Gives the state of a stream whose caller has that chunk, or `None` if the chunk is bare.
+        Gives the state of a stream whose caller has that chunk.
         """
         raise NotImplementedError
 
@@ -59,7 +59,7 @@ class JudgedExchange(Exchange):
         """A reply's chunks with a sentence in place of its wrong calls."""
         raise NotImplementedError
 
-    def _standing(self, held: list[Json]) -> list[Json]:
+    def _standing(self, held: list[Json], shown: State) -> list[Json]:
         """The rest of a lost turn that stands."""
         return held
 
@@ -141,7 +141,7 @@ class JudgedExchange(Exchange):
             retry = self._without_wrong_calls(self._taken, received.chunks)
             chunks = self._in_place_of(held, retry, shown)
         else:
-            response, chunks = None, self._standing(held)
+            response, chunks = None, self._standing(held, shown)
         for name in dict.fromkeys(self._stored_as(one.reply) for one in attempts):
             if name and name != self._stored_as(self._taken.reply):
                 yield from self._deleted(name)
@@ -171,10 +171,9 @@ class JudgedExchange(Exchange):
 
     def _read_retry(self, retry: Attempt, received: Received) -> Attempt:
         reply = retry.reply
-        reply.is_stream, reply.expected = received.is_stream, 1
+        reply.is_stream, reply.is_final, reply.expected = received.is_stream, True, 1
         for chunk in each(received.chunks):
             self._note(reply, chunk)
-        reply.is_final = True
         reply.is_unfinished |= received.response is None
         return retry
 

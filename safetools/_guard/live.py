@@ -23,12 +23,14 @@ from safetools._guard.interactions.steps import Steps
 from safetools._guard.known import NO_TOOLS, UNSEEN, KnownTools
 from safetools._guard.scope import Scope
 from safetools._guard.turns.attempt import Attempt
+from safetools._guard.turns.outcomes import MALFORMED_CALL
 from safetools._guard.turns.transcript import ANY_TOOL, BegunCall, Expectation, Reply, SentRequest
-from safetools._guard.turns.wrong_calls import correction
+from safetools._guard.turns.wrong_calls import NOT_MADE, correction
 from safetools._guard.untranslated import check_untranslated
 
 _SILENCE_IS_FINE = Expectation(may_be_silent=True)
-_Corrections = list[tuple[BegunCall, str]]
+_MOST_CORRECTIONS = 10  # in a row. Past that a call is left unanswered, so that the loop ends
+_Corrections = list[tuple[BegunCall, str | None]]
 
 
 class Incoming(NamedTuple):
@@ -124,13 +126,16 @@ class _SocketTurns:
             verdict and verdict.kind.tried_to_call and not verdict.kind.may_be_done
         )
         self._awaits_results |= len(wrong) < len(self.reply.calls)
-        self.reply, self._number = Reply(), self._number + 1 if is_retried else 1
+        self.reply, self._number = Reply(), self._number + 1 if are_all_wrong else 1
         if is_complete:
             self.start_again()
         if is_retried:
             attempt.count(retried=True)
         elif is_news:
             attempt.end(may_raise=True)
+        if attempt.number > _MOST_CORRECTIONS and are_all_wrong:
+            self.start_again()
+            return [(call, None) for call in wrong]
         return [(call, correction(call, scope, sent.expectation)) for call in wrong]
 
     def after_result(self, names: Iterable[object]) -> None:
@@ -190,7 +195,10 @@ class _LiveSession:
         scope = Scope(self._guard, self._offered, self._earlier)  # anew, as the toolbox may change
         answer = None
         if corrections := self._judge(frame, scope):
-            responses = [error_response(*each) for each in corrections]
+            responses = [error_response(call, error) for call, error in corrections if error]
+            if not responses:
+                ending = {"turnComplete": True, "turnCompleteReason": MALFORMED_CALL}
+                return Incoming({"serverContent": ending})
             answer = {"tool_response": {"functionResponses": responses}}
             frame = _without_calls(frame, {id(p) for call, _ in corrections for p in call.parts})
         parts = AnswerParts(scope)
@@ -267,8 +275,9 @@ class _LiveInteraction:
         events, results = [], []
         for event in received:
             if (corrections := self._judge(event)) and event.get("event_type") == "function_call":
-                steps = (error_step(*each) for each in corrections)
+                steps = [error_step(call, error) for call, error in corrections if error]
                 results += [{"event_type": step.pop("type"), **step} for step in steps]
+                events += [] if steps else [{"event_type": "error", "error": {"message": NOT_MADE}}]
             else:
                 events += self._events.feed(event)
         restored = {"events": events} if events or not results else None

@@ -12,7 +12,6 @@ from safetools import GuardedClient, MalformedCallError, Toolbox, TranslationErr
 from safetools.testing import Call, Collapse, Failure
 
 from support import (
-    DROP,
     Scripted,
     ask,
     call,
@@ -161,12 +160,21 @@ def test_a_cut_off_stream_is_sent_again_as_it_was(gemini):
     [
         [Failure(429)],
         [[chunk(part(GOOD)), {"error": {"code": 503}}]],
+        [[chunk("Hi.", finishReason="STOP"), {"error": {"code": 503}}]],
+        [
+            {
+                "candidates": [
+                    *MALFORMED["candidates"],
+                    *chunk("Hi.", finishReason="STOP")["candidates"],
+                ]
+            }
+        ],
         [EMPTY, Collapse("leaked")],
         [Collapse("blocked")],
         [Collapse("stopped")],
         [chunk(part(GOOD), finishReason="CONTINUATION", continuationToken="AAAA")],
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_whatever_goes_wrong_with_a_retry_the_first_answer_stands(gemini, logs, stream, then):
     gemini.script(
@@ -194,12 +202,16 @@ def test_a_chat_goes_on_with_its_result_after_a_turn_that_stays_lost(gemini, str
 
 
 @pytest.mark.parametrize(
-    "ending",
-    [[MALFORMED], [chunk(part(Call("pay", {"amont": 5}))), chunk(finishReason="STOP")]],
-    ids=["malformed", "mangled"],
+    "first",
+    [
+        [chunk(part(PAY)), MALFORMED],
+        [chunk(part(PAY)), chunk(part(Call("pay", {"amont": 5}))), chunk(finishReason="STOP")],
+        [chunk(part(PAY)), {"usageMetadata": {}}, MALFORMED],
+    ],
+    ids=["malformed", "mangled", "bare"],
 )
-def test_a_stream_that_goes_wrong_after_a_good_call_ends_its_turn(gemini, ending):
-    payments = Payments(gemini, True, [chunk(part(PAY)), *ending], "Paid.")
+def test_a_stream_that_goes_wrong_after_a_good_call_ends_its_turn(gemini, first):
+    payments = Payments(gemini, True, first, "Paid.")
     assert text_of(payments.say()).endswith("Paid.")
     assert (payments.paid, len(gemini.requests)) == ([5], 2)
     assert [each for each in payments.history if each != "text"] == ["call", "response"]
@@ -232,7 +244,26 @@ def test_a_chunk_with_no_parts_costs_a_chat_nothing_of_a_won_turn(gemini, bare):
     assert payments.history == ["text", "call", "response", "text"]
 
 
+@pytest.mark.parametrize("text", [[], [chunk("Paying.")]])
+def test_no_result_is_kept_without_its_call_after_a_chunk_with_no_parts(gemini, text):
+    first = [{"usageMetadata": {}}, *text, chunk(part(PAY)), MALFORMED]
+    payments = Payments(gemini, True, first, "Paid.")
+    payments.say()
+    assert payments.history.count("call") == payments.history.count("response")
+
+
 # No tool runs twice
+
+
+@pytest.mark.parametrize(
+    ("again", "is_won"),
+    [({"ids": [1], "currency": "EUR"}, False), ({"ids": [1, 2]}, True), ({"ids": [2]}, True)],
+)
+def test_a_default_that_is_spelt_out_deeper_down_makes_no_new_call(gemini, again, is_won):
+    made = {"role": "model", "parts": [part(Call("mail", {"to_addr": {"ids": [1]}}))]}
+    gemini.script(Collapse(), Call("mail", {"to_addr": again}))
+    response = ask(gemini.guarded(), MAIL, contents=[MAILED[0], made, MAILED[2]])
+    assert bool(response.function_calls) == is_won
 
 
 @streams
@@ -402,13 +433,21 @@ def test_a_call_that_is_streamed_in_pieces_is_corrected_too(gemini):
     assert "not a declared property" in told(gemini.requests[1])
 
 
-def test_and_good_pieces_go_on_as_they_come():
-    opened = {"functionCall": {"name": "mail", "willContinue": True}}
-    piece = {"functionCall": {"partialArgs": [{"jsonPath": "$.to_addr"}], "willContinue": True}}
-    models = Scripted([chunk(opened), chunk(piece), DROP]).client().models
+@pytest.mark.parametrize(("path", "arrivals"), [("$.to_addr", [2, 2, 3, 4, 5]), ("$.cc", [5] * 5)])
+def test_pieces_go_on_as_they_come_until_one_has_a_strange_key(path, arrivals):
+    def pieces():
+        paths = ({"partialArgs": [{"jsonPath": each}]} for each in (path, *["$.to_addr"] * 2))
+        for piece in ({"name": "mail"}, *paths):
+            sent.append(piece)
+            yield chunk({"functionCall": piece | {"willContinue": True}})
+        sent.append("the end")
+        yield chunk({"functionCall": {}}, finishReason="STOP")
+
+    sent = []
     settings = config(MAIL, http_options={"extra_body": {"toolConfig": PIECES["tool_config"]}})
+    models = Scripted(pieces()).client().models
     stream = models.generate_content_stream(model="m", contents="go", config=settings)
-    assert [next(stream).function_calls[0].name for _ in range(2)] == ["mail", None]
+    assert [len(sent) for _ in stream] == arrivals
 
 
 def test_a_batch_has_no_wrong_call_however_often_it_is_fetched(gemini, logs):
@@ -465,6 +504,16 @@ async def test_on_live_a_good_call_beside_it_arrives_and_the_loss_is_logged_once
     assert len(events(logs, "malformed_call")) == len(events(logs, "altered_key")) == 1
 
 
+@sync
+async def test_on_live_a_model_that_is_never_corrected_does_not_loop_for_ever(gemini):
+    gemini.script(*[MANGLED] * 30)
+    async with gemini.guarded().aio.live.connect(model="m", config=config(MAIL)) as session:
+        await session.send_realtime_input(text="go")
+        (message,) = [message async for message in session.receive()]
+    assert message.server_content.turn_complete
+    assert sum("tool_response" in request.body for request in gemini.requests) == 10
+
+
 def test_on_an_interactions_socket_too():
     from safetools._guard.live import Conversation
 
@@ -495,6 +544,12 @@ def test_the_usage_is_that_of_all_attempts(gemini, stream, last):
         300,
         [270],
     )
+
+
+def test_also_where_all_of_a_cut_off_stream_has_been_handed_on(gemini):
+    thought = chunk({"text": "Hm.", "thought": True}) | {"usageMetadata": {"totalTokenCount": 100}}
+    gemini.script(*[[thought]] * 3)
+    assert generate(gemini.guarded(), True)[-1].usage_metadata.total_token_count == 300
 
 
 @streams

@@ -118,10 +118,11 @@ class GenerateExchange(JudgedExchange):
             return list(map(self._candidates.translate, chunks))
         return chunks  # there is nothing but text so far
 
-    def _standing(self, held: list[Json]) -> list[Json]:
+    def _standing(self, held: list[Json], shown: State) -> list[Json]:
         """A chat runs a call as it arrives, and then must not drop the turn that made it."""
         reply = self._first.reply
-        return editing.folded(held) if reply.is_stream and reply.calls else held
+        can_be_kept = reply.is_stream and reply.calls and shown is not State.BROKEN
+        return editing.folded(held) if can_be_kept else held
 
     def _in_place_of(self, held: list[Json], retry: list[Json], shown: State) -> list[Json]:
         if shown is State.SHOWING_TEXT:
@@ -129,7 +130,8 @@ class GenerateExchange(JudgedExchange):
         return editing.folded(retry) if self._first.reply.is_stream else retry
 
     def _with_usage(self, chunks: list[Json], usage: Json) -> list[Json]:
-        return [*chunks[:-1], *({**last, "usageMetadata": usage} for last in chunks[-1:])]
+        *earlier, last = chunks or editing.folded([{}])
+        return [*earlier, {**last, "usageMetadata": usage}]
 
     def _no_resuming(self) -> list[Json]:
         """Once it has a continuation token, the SDK goes on unless it gets a finish reason."""

@@ -39,10 +39,10 @@ def finish_reason(written: object) -> str | None:
     return None if written in _NO_REASON else str(written)
 
 
-def note_answer(reply: Reply, answer: Json) -> State | None:
+def note_answer(reply: Reply, answer: Json) -> State:
     """Add a whole answer, or a chunk, to `reply`. Gives the furthest state of its parts."""
     reply.note_usage(get(answer, "responseId"), get(answer, "usageMetadata"), "totalTokenCount")
-    if "error" in answer and not reply.has_ended:  # the SDK raises it
+    if "error" in answer and (reply.is_final or not reply.has_ended):  # the SDK raises it
         reply.is_unfinished = True
     if reason := get(answer, "promptFeedback", "blockReason"):
         reply.first.is_prompt_blocked, reply.first.finish_reason = True, str(reason)
@@ -58,7 +58,7 @@ def note_answer(reply: Reply, answer: Json) -> State | None:
             said.finish_reason = reason
             said.finish_message = str(get(candidate, "finishMessage") or "")
     reply.has_parts |= bool(states)
-    return max(states) if states else None
+    return max(states) if states else State.BROKEN
 
 
 def note_part(said: Transcript, part: Json) -> State:
@@ -66,7 +66,9 @@ def note_part(said: Transcript, part: Json) -> State:
     if isinstance(call := get(part, "functionCall"), dict):
         note_call(said, call, part)
         return State.HANDING_ON
-    if part.get("thought"):  # a chat would keep a signature beside a retry's
+    if (
+        part.get("thought") or part.get("text") == ""
+    ):  # a chat would keep a signature beside a retry's
         return State.SHOWING_TEXT if get(part, "thoughtSignature") else State.HOLDING_BACK
     if part.get("text"):
         said.say(part["text"])
@@ -90,6 +92,5 @@ def note_call(said: Transcript, call: Json, part: Json) -> None:
         latest = said.calls[len(said.calls)] = BegunCall(name, call_id=call.get("id"))
     latest.parts.append(part)
     latest.args = call.get("args") or latest.args
-    latest.latest_paths = [get(arg, "jsonPath") for arg in each(call, "partialArgs")]
-    latest.argument_paths += latest.latest_paths
+    latest.argument_paths += (get(arg, "jsonPath") for arg in each(call, "partialArgs"))
     latest.is_closed = not get(call, "willContinue")

@@ -1,7 +1,6 @@
 """Reads the calls and results in a request's history, so that no retry runs a tool twice."""
 
 import contextlib
-import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, NamedTuple
@@ -14,7 +13,7 @@ from safetools._guard.scope import Scope
 from safetools._guard.turns.transcript import ANY_TOOL, BegunCall
 from safetools._schema.typed import as_number
 
-_Arguments = frozenset[tuple[str, str]]
+_Arguments = frozenset[tuple[str, object]]
 
 
 class Entry(NamedTuple):
@@ -149,17 +148,18 @@ class Past:
 
     def _normalised(self, name: Any, args: Any) -> tuple[str, _Arguments]:
         """A call as a handler would get it, so that `"5"`, `5.0` and `5` are one argument."""
-        with contextlib.suppress(TranslationError, RecursionError, AttributeError):
-            plain = _plain(self._scope.from_wire(FunctionCall(name, args)).args or {})
-            pairs = ((key, json.dumps(value, sort_keys=True)) for key, value in plain.items())
-            return str(self._scope.original_name(name)), frozenset(pairs)
+        with contextlib.suppress(TranslationError, RecursionError):
+            original = self._scope.from_wire(FunctionCall(name, args)).args
+            return str(self._scope.original_name(name)), frozenset(_leaves(original or {}, ""))
         return str(self._scope.original_name(name)), frozenset()
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _plain(member) for key, member in value.items()}
+def _leaves(value: Any, path: str) -> Iterator[tuple[str, object]]:
+    """Each plain value with its path. An array's length counts too, since it is no default."""
     if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    number = as_number(value)
-    return int(number) if isinstance(number, float) and number.is_integer() else number
+        yield path, len(value)
+    if isinstance(value, dict | list | tuple):
+        for step, member in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(member, f"{path}/{step}")
+    else:
+        yield path, as_number(value)

@@ -72,4 +72,9 @@ def _is_whole(retry: Attempt) -> bool:
     except TranslationError:
         return False
     has_ended = reply.has_ended or not (reply.is_stream or reply.continuation)
-    return has_ended and all(call.is_whole for call in calls)
+    said = reply.first  # of several candidates, a chat keeps the first
+    return (
+        has_ended
+        and bool(said.calls or said.has_text or said.has_media)
+        and all(call.is_whole for call in calls)
+    )

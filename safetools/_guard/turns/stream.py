@@ -15,7 +15,8 @@ class State(enum.IntEnum):
     HOLDING_BACK = 0  # the caller has had at most thoughts, so a retry can replace the turn
     SHOWING_TEXT = 1  # it has had text, so a retry can only add calls
     HANDING_ON = 2  # it has had something that no retry can follow, such as a call
-    OVER = 3
+    BROKEN = 3  # it has had a bare chunk, one with no parts, for which a chat drops the turn
+    OVER = 4
 
 
 class Stream:
@@ -26,14 +27,10 @@ class Stream:
         self._held: list[tuple[Json, State]] = []
         self._attempt = attempt
 
-    def take(self, chunk: Json, leads_to: State | None) -> list[Json]:
-        """The chunks to hand on, now that the attempt's reply has this one.
-
-        `leads_to` is the state once the caller has it, or `None` for a bare chunk, with no parts.
-        A chat drops a turn that has such a chunk, so no retry can follow one.
-        """
+    def take(self, chunk: Json, leads_to: State) -> list[Json]:
+        """The chunks to hand on, now that the attempt's reply has one that `leads_to` a state."""
         must_hold = self._must_hold(leads_to)
-        self._held.append((chunk, State.HANDING_ON if leads_to is None else leads_to))
+        self._held.append((chunk, leads_to))
         return [] if must_hold else self._release()
 
     def end(self) -> list[Json]:
@@ -49,7 +46,7 @@ class Stream:
         self._held.clear()
         return chunks
 
-    def _must_hold(self, state: State | None) -> bool:
+    def _must_hold(self, state: State) -> bool:
         attempt, reply = self._attempt, self._attempt.reply
         guard = attempt.scope.guard
         if guard.on_malformed == "log" and not guard.retries:
@@ -59,20 +56,23 @@ class Stream:
             return True
         if reply.has_ended or reply.is_unfinished:
             return attempt.is_lost
-        if self.state >= State.HANDING_ON or not guard.retries or attempt.sent.obstacle:
-            return False
-        if state is None:
+        if state is State.BROKEN:
             return attempt.offers_functions
+        if state is State.HANDING_ON and self._held and self._held[0][1] is State.BROKEN:
+            return not attempt.sent.expectation.streams_arguments  # the end is near
         is_harmless = state is State.HOLDING_BACK and not self._held
-        return self.state is State.HOLDING_BACK and not is_harmless and self._may_be_a_leak()
+        if is_harmless or self.state > State.HOLDING_BACK:
+            return False
+        return bool(guard.retries) and not attempt.sent.obstacle and self._may_be_a_leak()
 
     def _has_call_in_doubt(self) -> bool:
-        attempt, reply = self._attempt, self._attempt.reply
-        if not (open_calls := [call for call in reply.calls if not call.is_closed]):
-            return False
-        if self._held or not attempt.sent.expectation.streams_arguments:
-            return True
-        return any(may_turn_out_wrong(call, attempt.scope) for call in open_calls)
+        attempt = self._attempt
+        return any(
+            not attempt.sent.expectation.streams_arguments
+            or may_turn_out_wrong(call, attempt.scope)
+            for call in attempt.reply.calls
+            if not call.is_closed
+        )
 
     def _may_be_a_leak(self) -> bool:
         """Whether what the attempt has brought so far is nothing, or could still be a leak."""

@@ -55,10 +55,10 @@ class BegunCall:
     parts: list[Json] = field(default_factory=list)  # on generate and Live, the objects it came in
     argument_text: list[str] = field(default_factory=list)  # as an interaction streams arguments
     argument_paths: list[Any] = field(default_factory=list)  # as Vertex does
-    latest_paths: list[Any] = field(default_factory=list)  # those of the latest piece
     # `fault_of` sets these.
     fault: Literal["altered", "unexpected"] | None = None
     is_inspected = False
+    good_paths = 0  # how many of its first paths are known to be declared
 
     @property
     def is_whole(self) -> bool:

@@ -38,14 +38,17 @@ def fault_of(call: BegunCall, scope: Scope, expected: Expectation) -> str | None
 
 
 def may_turn_out_wrong(call: BegunCall, scope: Scope) -> bool:
-    """Whether a call that is streamed in pieces has a strange key in its latest, or none yet."""
-    if not (tool := scope.called(call.name)) or (call.argument_text and not call.is_whole):
+    """Whether a call that comes in pieces has no argument yet, a strange key, or all its text."""
+    if not (tool := scope.called(call.name)) or not tool.outlines:
         return False
-    with contextlib.suppress(TranslationError):
-        paths = [json_path.parse(str(path)) for path in call.latest_paths]
-        is_begun = bool(call.argument_paths)
-        keys = {step for path in paths for step in path if isinstance(step, str)}
-        return not (is_begun and keys <= tool.declared_keys)
+    if not call.argument_paths:
+        return not call.argument_text or call.is_whole
+    with contextlib.suppress(TranslationError):  # translating the piece raises it
+        latest = FunctionCall(call.name, _skeleton(call.argument_paths[call.good_paths :]))
+        unnamed = tool.outlines.unnamed_keys(scope.translated_by(tool, latest).args, scope.matcher)
+        if any(each.outline.declared for each in unnamed):
+            return True
+    call.good_paths = len(call.argument_paths)
     return False
 
 
