@@ -34,7 +34,7 @@ from ruamel.yaml import YAML
 
 import safetools
 from safetools import GuardedClient, Toolbox, install, plan
-from safetools._guard.refused.draft import Draft
+from safetools._guard.refused.draft import RequestDraft
 from safetools._guard.refused.faults import examine
 
 DRAFT: dict[str, Any] = {"$schema": "http://json-schema.org/draft-07/schema#"}
@@ -232,7 +232,7 @@ def mending(rounds: int) -> Work:
         {"role": "model", "parts": [{"functionCall": call}]},
         {"role": "tool", "parts": [{"functionResponse": result}]},
     ]
-    return lambda: examine(Draft({"contents": turn * rounds}, "gemini-3.8-flash"))
+    return lambda: examine(RequestDraft({"contents": turn * rounds}, "gemini-3.8-flash"))
 
 
 def retrying(rounds: int) -> Work:

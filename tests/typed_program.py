@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any, assert_type
 
 import mcp
-from google.genai import types
+from google import genai
+from google.genai import models, types
 
 import safetools
 from safetools import Finding, GuardedClient, Toolbox
@@ -50,3 +51,18 @@ safetools.lint(Path("tools.yaml"))  # type: ignore[arg-type]
 safetools.lint(TOOLS, case="kebab")  # type: ignore[arg-type]
 GuardedClient(on_malformed="retry")  # type: ignore[arg-type]
 box.respond(types.Part(), only=3)  # type: ignore[arg-type]
+
+client = GuardedClient()
+talk = client.chats.create(model="m", config={"tools": box.tools})
+answer = talk.send_message(box.respond(talk.send_message("Go.").function_calls))
+assert_type(answer, types.GenerateContentResponse)
+assert_type(client.models.generate_content(model="m", contents="Go.").text, str | None)
+client.models.generate_content(model="m", contents="Go.", config={"tools": box.select("send")})
+print(answer.txet)  # type: ignore[attr-defined]
+client.models.generate_content(modle="m")  # type: ignore[call-arg]
+print(client.aio.modles)  # type: ignore[attr-defined]
+print(box.respond(answer.function_calls)[0].function_respnose)  # type: ignore[union-attr]
+for piece in client.models.generate_content_stream(model="m", contents=[*box.respond(None)]):
+    assert_type(piece.function_calls, list[types.FunctionCall] | None)
+assert_type(GuardedClient(genai.Client()).aio.models, models.AsyncModels)
+plain: genai.Client = client

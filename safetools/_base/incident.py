@@ -18,7 +18,13 @@ FORMAT_VERSION = 1
 _SECRET = re.compile(r"api_?key|api_?auth|auth_?config|headers|authorization", re.IGNORECASE)
 # The groups are the scheme, the host and the path. A user, a password or a query is in none.
 _URL = re.compile(r"\A(\s*[\w+.-]+://)(?:[^/?#]*@)?([^/?#]*)([^?#]*).*", re.DOTALL)
-_VIDEO = re.compile(r"https://(www\.)?youtube\.com/watch\?v=[\w-]+")
+# Addresses that are of no use without credentials of their own, and that `bisect` needs.
+_HAS_NO_SECRET = re.compile(
+    r"gs://[^?#]*|https://(www\.)?(youtube\.com/watch\?v=|youtu\.be/)[\w-]+"
+    r"|(https://generativelanguage\.googleapis\.com/\w+/)?files/[\w-]+"
+)
+_FILE_NAME = re.compile(r"/[A-Za-z_-]{1,16}\.\w{1,5}\Z")  # too short and plain to be a token
+MASK = "/***"
 _ALL_SECRET = ("environment", "webhook_config")  # of an interaction, which is never sent again
 _TOOL_LISTS = ("tools", "added_tools", "removed_tools")
 _AROUND_TOOLS = ("setup", "interaction", "input", "steps", "agent_config")
@@ -86,9 +92,16 @@ def _without_signatures(value: Any) -> Any:
         return value
     copy = {key: _without_signatures(member) for key, member in value.items()}
     for key in ("uri",) if "type" in value else ("fileUri", "file_uri"):
-        if isinstance(uri := value.get(key), str) and not _VIDEO.fullmatch(uri):
-            copy[key] = _URL.sub(r"\1\2\3", uri)
+        if isinstance(uri := value.get(key), str) and not _HAS_NO_SECRET.fullmatch(uri):
+            copy[key] = _masked(uri)
     return copy
+
+
+def _masked(uri: str) -> str:
+    """A file's address as its host and its name. A token may be in its path or its query."""
+    if not (parts := _URL.match(uri)):
+        return MASK
+    return "".join([parts[1], parts[2], MASK, *_FILE_NAME.findall(parts[3])])
 
 
 def _without_credentials(value: Any, is_builtin: bool = False) -> Any:

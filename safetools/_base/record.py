@@ -41,11 +41,11 @@ class Recorder:
             if self._opened is None:
                 self._open()
 
-    def turn(self, turn: Turn) -> None:
-        self._append(_line("turn", vars(turn)))
+    def turn(self, turn: Turn, **of_a_retry: object) -> None:
+        self._append(_line("turn", vars(turn) | of_a_retry))
 
     def request(self, kind: str, fields: dict[str, Any]) -> None:
-        """A request that was mended, or that failed before it had a turn."""
+        """A request that was mended, or that failed with no turn to say so."""
         self._append(_line(kind, fields))
 
     def finding(self, finding: Finding, *, alias_cures: bool) -> None:

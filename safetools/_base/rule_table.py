@@ -107,6 +107,8 @@ class Check(NamedTuple):
 
 
 PRECAUTION = "reserved-word"  # the one error that no report backs
+# A name with no known failure fails a check, and never a request.
+NO_KNOWN_FAILURE = (PRECAUTION, "invalid-property-name")
 RULES: dict[str, Rule] = {}
 CHECKS: defaultdict[Subject, list[Check]] = defaultdict(list)
 REQUEST_CHECKS: defaultdict[Subject, list[Check]] = defaultdict(list)  # a part of those

@@ -9,9 +9,9 @@ from typing import Any, Protocol
 from google.genai import types
 
 from safetools._base.errors import MalformedCallError, TranslationError, raise_errors
-from safetools._base.fields import GROUP_KEYS, Json, each, edit, get, listed, without
+from safetools._base.fields import GROUP_KEYS, Json, each, edit, get, listed, replace, without
 from safetools._base.frozen import FrozenMap
-from safetools._base.incident import read_incident
+from safetools._base.incident import MASK, read_incident
 from safetools._base.names import counted, printable
 from safetools._base.policy import Policy, as_options, resolve
 from safetools._base.turn import LOSSES, Turn
@@ -150,6 +150,7 @@ class IncidentRequest:
         self.declarations = read.declarations
         others = (without(tool, *GROUP_KEYS) for tool in listed(get(request, "tools")))
         self._builtins = [tool for tool in others if tool]
+        request = edit(request, ("contents", "parts"), _without_masked_file)
         self._body = _in_original_names(
             without(request, "tools", "continuationToken"), self, earlier
         )
@@ -171,6 +172,20 @@ class IncidentRequest:
         options = types.HttpOptions(extra_body={**body, "tools": tools} if tools else body)
         config = _controlled(types.GenerateContentConfig(http_options=options))
         return {"contents": "replaced by extra_body", "config": config}
+
+
+def _without_masked_file(part: Json) -> Json:
+    """A part of an incident, less any file whose address is masked, and so cannot be fetched."""
+
+    def is_masked(holder: Json) -> bool:
+        return MASK in str(get(holder, "fileData", "fileUri"))
+
+    def unmasked(parts: Any) -> list[Json]:
+        return [inner for inner in each(parts) if not is_masked(inner)]
+
+    if is_masked(part):
+        return {"text": "[A file stood here.]"}
+    return dict(edit(part, ("functionResponse",), lambda r: replace(r, "parts", unmasked)))
 
 
 def _over(policy: Policy, earlier: Policy) -> Policy:

@@ -4,10 +4,11 @@ See https://github.com/vercel/ai/issues/4872.
 """
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from safetools._base.names import KEYWORDS, closest
+from safetools._base.names import KEYWORDS, closest, is_identifier
 from safetools._check.tool import CheckedTool
 from safetools._schema.node import Step
 from safetools._schema.outline import UnnamedKey
@@ -28,7 +29,8 @@ def altered_keys(tool: CheckedTool, args: Any, matcher: Matcher) -> Iterator[Alt
     """The keys in `args`, which are in original names, that stand in place of declared ones.
 
     That is any key which the schema does not list, in an object that lacks one which it does. Where
-    the schema has room for other keys, only a keyword or an alias with digits or `_` put in counts.
+    the schema has room for other keys, only a keyword or an alias with digits or `_` put in counts,
+    or a name such as `start-date` that has been made into an identifier.
     """
     if not (outlines := tool.outlines):
         return
@@ -47,8 +49,14 @@ def _is_mangled(unnamed: UnnamedKey, name: str, tool: CheckedTool, matcher: Matc
     key = str(unnamed.key)
     if name in KEYWORDS and _is_padded(key, name):
         return True
+    if not is_identifier(name) and _letters(key) == _letters(name) != "":
+        return True
     alias = tool.plan._translator.path([*unnamed.path, name], to_wire=True, matcher=matcher)[-1]
     return alias != name and _is_padded(key, str(alias))
+
+
+def _letters(name: str) -> str:
+    return re.sub("[^a-z0-9]", "", unicodedata.normalize("NFKD", name).lower())
 
 
 def _is_padded(key: str, name: str) -> bool:

@@ -2,7 +2,9 @@
 
 import datetime
 import gzip
+import io
 import itertools
+import json
 import math
 import os
 import re
@@ -10,6 +12,7 @@ import time
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import click
@@ -54,14 +57,16 @@ def report(files: tuple[str, ...], since: float, format_name: str) -> None:
     """Say how many requests were lost, what was won back, and whether a change has helped.
 
     A FILE is one that --record wrote, a log with such lines in it, or - for standard input. One
-    that ends in .gz is unpacked.
+    with .gz in its name is unpacked.
     """
     counts = Counts(since)
     for file in {os.path.realpath(file): file for file in files}.values():
-        opener: Any = gzip.open if file.endswith(".gz") else click.open_file
+        opener: Any = gzip.open if ".gz" in Path(file).suffixes else click.open_file
         try:
-            with opener(file, "rt", encoding="utf-8-sig", errors="replace") as lines:
-                counts.read(file, lines)
+            with opener(file, "rb") as stream:
+                raw = io.BufferedReader(stream)
+                encoding = json.detect_encoding(raw.peek(4))
+                counts.read(file, io.TextIOWrapper(raw, encoding, errors="replace"))
         except EOFError:
             counts.cut_off_files.append(file)
         except UnreadableRecord as error:

@@ -3,7 +3,7 @@
 import click
 
 from safetools._base.policy import unknown
-from safetools._base.rule_table import CHECKS, PRECAUTION, REQUEST_CHECKS, RULES, Field, Rule
+from safetools._base.rule_table import CHECKS, NO_KNOWN_FAILURE, REQUEST_CHECKS, RULES, Field, Rule
 from safetools._cli.options import CouldNotCheck
 
 
@@ -30,7 +30,7 @@ def _stops_a_request(rule: Rule) -> str:
         sum(check.rule is rule for checks in table.values() for check in checks)
         for table in (REQUEST_CHECKS, CHECKS)
     )
-    if rule.severity != "error" or not on_requests or rule.name == PRECAUTION:
+    if rule.severity != "error" or not on_requests or rule.name in NO_KNOWN_FAILURE:
         return "no"
     return "yes" if on_requests == in_all else "in some cases"
 

@@ -15,11 +15,13 @@ from safetools._files.documents import MAX_PUNCTUATION, Document, TooLarge, Unre
 from safetools._files.formats import EXTENSIONS, FORMATS, Format, read_json5, read_toml, read_yaml
 from safetools._files.json_documents import read_json, read_json_lines
 from safetools._files.other_files import (
+    are_only_described,
     function_key,
     function_key_in_text,
     is_api_document,
     is_only_described,
     is_other_yaml,
+    key_beside_a_description,
     lists_only_servers,
     other_products_key,
 )
@@ -198,7 +200,7 @@ def read_stream(
         if may_be_others and (key := other_products_key(contents)):
             return ToolSet(passed_over=[PassedOver(name, key)])
         tools = ToolSet(passed_over=list(left_over(name, held)))
-        if is_doubtful and not is_named:
+        if not is_named and (is_doubtful or are_only_described(contents)):
             tools.passed_over.append(PassedOver(name, "description", is_partly_read=True))
         for document in held:
             read_tools(document.content, Origin(name, document.locate), tools)
@@ -213,7 +215,8 @@ def read_stream(
             if held
             else file_error(name, Unreadable("the file is empty", _LIST_TOOLS))
         )
-    return ToolSet(passed_over=[PassedOver(name, function_key(contents))])
+    key = function_key(contents) or key_beside_a_description(contents)
+    return ToolSet(passed_over=[PassedOver(name, key)])
 
 
 def _is_huge(name: str, parse: Format) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from safetools._base.fields import GROUP_KEYS
+from safetools._base.fields import GROUP_KEYS, listed
 from safetools._base.names import is_tool_name
 from safetools._schema.snapshot import members
 from safetools._tools.keys import (
@@ -20,6 +20,7 @@ _KEY = rb"""["']?([\w.-]+)["']? *:(?!\S)"""
 _KEY_OF_MAPPING = re.compile(rb"^" + _KEY, re.MULTILINE)
 _KEY_OF_ITEM = re.compile(rb"^[- ] " + _KEY, re.MULTILINE)
 _TEMPLATE = re.compile(rb"^\s*\{[{%]", re.MULTILINE)
+_HELM = re.compile(rb"\{\{[^}\n]{0,200}?(?:\.(?:Values|Release|Chart)\b|\b(?:include|range) )")
 _KEY_OF_TOOLS = re.compile(rb"^(?:- |  )?(?:description|parameters|tools) *:", re.MULTILINE)
 _SIGN_OF_TOOLS = re.compile(
     rb"""(?<![\w-])param\w*["']? *:.{0,200}?(properties["']? *:|type["']? *: *["']?(?i:object))"""
@@ -43,13 +44,30 @@ def is_only_described(content: Any) -> bool:
     """
     fields = content if isinstance(content, dict) else {}
     notes = (value for key, value in fields.items() if not is_extension(key))
-    return (
-        is_tool_name(str(fields.get("name", "")))
-        and "description" in fields
-        and fields.get("type") != "function"
-        and not any("version" in squashed(key) for key in fields)
-        and not any(isinstance(value, dict | list) for value in notes)
+    is_plain = not any(isinstance(value, dict | list) for value in notes)
+    return _is_described(fields) and fields.get("type") != "function" and is_plain
+
+
+def _is_described(fields: dict[str, Any]) -> bool:
+    has_version = any("version" in squashed(key) for key in fields)
+    return is_tool_name(str(fields.get("name", ""))) and "description" in fields and not has_version
+
+
+def are_only_described(contents: Sequence[Any]) -> bool:
+    """Whether the tools of a file have no schema, and no key such as `tools` to vouch for them."""
+    entries = _mappings(listed(list(contents)))
+    keys = {key for fields in entries for key in fields}
+    is_bare = all("name" in fields for fields in entries) and keys.isdisjoint(
+        {"type", *SCHEMA_KEYS}
     )
+    return is_bare and (len(entries) > 1 or "description" in keys)
+
+
+def key_beside_a_description(contents: Sequence[Any]) -> str | None:
+    """The key for which something with a tool's `name` and `description` is not read as one."""
+    for fields in filter(_is_described, _mappings(listed(list(contents)))):
+        return next((str(key) for key in fields if key not in ("name", "description")), "name")
+    return None
 
 
 def lists_only_servers(content: Any) -> bool:
@@ -89,7 +107,7 @@ def is_other_yaml(raw: bytes) -> bool:
     raw = raw.removeprefix(b"\xef\xbb\xbf")
     if function_key_in_text(raw) or _SIGN_OF_TOOLS.search(raw):
         return False
-    if _TEMPLATE.search(raw) and not _KEY_OF_TOOLS.search(raw):
+    if _HELM.search(raw) or (_TEMPLATE.search(raw) and not _KEY_OF_TOOLS.search(raw)):
         return True
     keys = {key.decode() for key in _KEY_OF_MAPPING.findall(raw) or _KEY_OF_ITEM.findall(raw)}
     if others := keys - DECLARATION_KEYS - {"tools", "function"}:

@@ -11,11 +11,12 @@ from safetools._base.findings import Finding
 from safetools._base.log import log_finding
 from safetools._base.lru import Lru, fingerprint
 from safetools._base.policy import Policy
-from safetools._base.rule_table import PRECAUTION, RULES
+from safetools._base.rule_table import NO_KNOWN_FAILURE, PRECAUTION, RULES
 from safetools._check.placement import Destination
 from safetools._check.sets import duplicates
 from safetools._check.tool import CheckedTool, check, not_ignored, place_tool, suspects
 from safetools._guard.known import NO_TOOLS, KnownTools, log_move, log_renames
+from safetools._guard.stand_in import refuse_if_packed
 from safetools._schema.snapshot import LimitError, snapshot
 from safetools._tools.declaration import Declaration
 from safetools._tools.keys import SCHEMA_KEYS
@@ -97,6 +98,7 @@ class Checker:
         pickled = fingerprint(fields)
         if cached := self._tools.get((pickled, is_gemini, to)):
             return cached
+        refuse_if_packed(fields)
         read = read_tools({"function_declarations": [fields]})
         if not read.declarations:  # with no name there is nothing to plan, whatever is ignored
             findings += self._noted(read.findings)
@@ -111,7 +113,7 @@ class Checker:
                 findings += errors
                 return tool, 0
             for finding in found:
-                if finding.rule == PRECAUTION or finding in unplaced:
+                if finding.rule in NO_KNOWN_FAILURE or finding in unplaced:
                     log_finding(finding)
             log_renames(tool)
             if tool.move:
@@ -122,14 +124,17 @@ class Checker:
         return sized
 
     def _checked(self, declaration: Declaration) -> CheckedTool:
-        """A tool with its aliases, less those for a precaution if they are what cannot be made."""
+        """A tool with its aliases, less those for harmless names if they cannot be made."""
         policy = self._policy
         tool = check(declaration, policy, structure=False)
-        if policy.auto_rename and _errors(tool.findings):
-            policy = replace(policy, ignore={*policy.ignore, PRECAUTION})
-            if not _errors((lenient := check(declaration, policy, structure=False)).findings):
-                lenient.findings += (each for each in suspects(lenient) if each.rule == PRECAUTION)
-                return lenient
+        for rules in ([PRECAUTION], NO_KNOWN_FAILURE) if policy.auto_rename else ():
+            if not _errors(tool.findings):
+                break
+            lenient = replace(policy, ignore={*policy.ignore, *rules})
+            if not _errors((other := check(declaration, lenient, structure=False)).findings):
+                found = (each for each in suspects(other) if each.rule in rules)
+                other.findings += not_ignored(found, policy)
+                return other
         return tool
 
     def _noted(self, findings: list[Finding], tool: CheckedTool | None = None) -> list[Finding]:
@@ -146,8 +151,8 @@ class Checker:
 
 
 def _errors(findings: list[Finding]) -> list[Finding]:
-    """The findings that stop a request. A precaution fails a check, and never a request."""
-    return [each for each in findings if each.severity == "error" and each.rule != PRECAUTION]
+    """The findings that stop a request."""
+    return [f for f in findings if f.severity == "error" and f.rule not in NO_KNOWN_FAILURE]
 
 
 def _size(tool: CheckedTool, pickled: int) -> int:

@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, Generator, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 from safetools._base.errors import TranslationError
+from safetools._base.turn import Api
 from safetools._guard.guard import Guard
 
 T = TypeVar("T")
@@ -67,6 +68,7 @@ class Exchange:
     error through `rejected`, and a stream through `relay`.
     """
 
+    asked: tuple[Api, str] = ("batch", "")  # the API and the model, for the record
     reads_answers = False
     has_read_all = False  # the stream has said that it is over, though its line may stay open
 
@@ -86,7 +88,7 @@ class Exchange:
                 return None
             final = yield from self._restored(answer)
         except TranslationError as error:
-            self.guard.note_untranslated(error, answer)
+            self.guard.note_untranslated(error, answer, *self.asked)
             raise
         return None if final.chunks[0] is answer else final
 

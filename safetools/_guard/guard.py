@@ -12,6 +12,7 @@ from typing import Literal
 from safetools._base.errors import (
     MalformedCallError,
     SchemaError,
+    SchemaNameError,
     TranslationError,
     UnsupportedSDKError,
 )
@@ -76,10 +77,10 @@ class Guard:
         self.backoff = Backoff()
         self._logged: Lru[bool] = Lru(1_000_000)
 
-    def count(self, turn: Turn) -> None:
+    def count(self, turn: Turn, **of_a_retry: object) -> None:
         """Give a turn to the record and to `on_turn`, whose errors never reach the request."""
         for recorder in self.recorders:
-            recorder.turn(turn)
+            recorder.turn(turn, **of_a_retry)
         try:
             if self.on_turn:
                 self.on_turn(turn)
@@ -93,8 +94,8 @@ class Guard:
         for recorder in self.recorders:
             recorder.request(kind, {**about, "names": names, **fields})
 
-    def note_refusal(self, error: SchemaError | TranslationError) -> None:
-        """Log an error that is about to be raised, since a framework may swallow it."""
+    def note_refusal(self, error: SchemaError | TranslationError, api: Api, model: str) -> None:
+        """Log and record an error that is about to be raised, since a framework may swallow it."""
         if isinstance(error, SchemaError):
             tool = error.findings[0].tool
             found = [
@@ -103,15 +104,21 @@ class Guard:
         else:  # its text may hold a key of the user's data
             tool, found = error._tool, []
         name = type(error).__name__
-        if self.mode == "guard" and self._first_time(name, tool, *found):
+        if self.mode != "guard":
+            return
+        names: NameSafety = "unsafe" if isinstance(error, SchemaNameError) else "clean"
+        self.record("refused", api, model.rpartition("/")[2], names, {"error": name})
+        if self._first_time(name, tool, *found):
             log("warning", "safetools.refused", error=name, tool=tool, findings=found[:_MOST_NAMED])
             for recorder in self.recorders:
                 recorder.refusal(name, tool)
 
-    def note_untranslated(self, error: TranslationError, answer: object) -> None:
+    def note_untranslated(
+        self, error: TranslationError, answer: object, api: Api, model: str
+    ) -> None:
         """Give an error the answer that it is about, and log it."""
         error.response = error.response or answer
-        self.note_refusal(error)
+        self.note_refusal(error, api, model)
 
     @contextlib.contextmanager
     def logging_errors_if_observing(self) -> Iterator[None]:

@@ -34,6 +34,7 @@ class JudgedExchange(Exchange):
     def __init__(self, first: Attempt, past: Past, deadline: Deadline) -> None:
         super().__init__(first.scope.guard, first.sent.body)
         self._first, self._past, self._deadline = first, past, deadline
+        self.asked = first.sent.api, first.sent.model
         self._taken = first  # the attempt that the caller gets
         self._stream = Stream(first)
 
@@ -101,7 +102,7 @@ class JudgedExchange(Exchange):
             return self._translated(released)
         except TranslationError as error:
             self._stream.end()
-            self.guard.note_untranslated(error, chunk)
+            self.guard.note_untranslated(error, chunk, *self.asked)
             if any(call.is_whole for call in reply.calls):
                 self._end_unretried()
             raise
@@ -113,7 +114,7 @@ class JudgedExchange(Exchange):
         try:
             return (yield from self._settled(self._stream.end(), shown))
         except TranslationError as error:
-            self.guard.note_untranslated(error, self._first.last_chunk)
+            self.guard.note_untranslated(error, self._first.last_chunk, *self.asked)
             raise
 
     def before_error(self) -> Iterable[Any]:
@@ -159,7 +160,11 @@ class JudgedExchange(Exchange):
         attempts, received = [first], Received([])
         while True:
             decision = decide(first, latest, shown, self._past, self._deadline)
-            latest.count(retried=decision.action is Action.RETRY)
+            latest.count(
+                retried=decision.action is Action.RETRY,
+                first=first,
+                is_taken=decision.action is Action.TAKE_RETRY,
+            )
             if decision.action is not Action.RETRY:
                 break
             body = self._with_feedback(latest.sent.body, feedback_on(latest))

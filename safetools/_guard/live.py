@@ -1,6 +1,5 @@
 """Checks and translates the frames of one websocket: a Live session, or a live interaction."""
 
-import functools
 import json
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Protocol
@@ -54,11 +53,13 @@ class Conversation:
     def __init__(self, guard: Guard) -> None:
         self._guard = guard
         self._protocol: _Protocol | None = None
+        self._model = ""
         self.has_token = False  # an ephemeral one, in which tools may be locked
 
     def outgoing(self, text: str) -> str:
         frame = json.loads(text)
         if self._protocol is None:
+            self._model = str(get(frame, "setup", "model") or "")
             if "event_type" in frame or "events" in frame:
                 self._protocol = _LiveInteraction(self._guard)
             else:
@@ -66,7 +67,7 @@ class Conversation:
         try:
             translated = self._protocol.to_wire(frame)
         except SchemaError as error:
-            self._guard.note_refusal(error)
+            self._guard.note_refusal(error, "live", self._model)
             raise
         return text if translated is frame else json.dumps(translated)
 
@@ -77,7 +78,7 @@ class Conversation:
                 return Incoming(text)
             restored, answer = self._protocol.from_wire(frame)
         except TranslationError as error:
-            self._guard.note_untranslated(error, frame)
+            self._guard.note_untranslated(error, frame, "live", self._model)
             raise
         restored = text if restored is frame else restored and json.dumps(restored)
         return Incoming(restored, answer and json.dumps(answer))
@@ -181,7 +182,12 @@ class _LiveSession:
             frame = edit(frame, ("clientContent", "turns"), history.content)
             frame = edit(frame, ("toolResponse", "functionResponses"), history.result)
         self._offered, self._earlier = offered, earlier
-        place = functools.partial(without_misplaced_media, model=self._sent.resource)
+        scope = Scope(guard, offered, earlier)
+
+        def place(result: Json) -> Json:
+            tool = scope.name_to_show(result.get("name"))
+            return without_misplaced_media(result, self._sent.resource, tool)
+
         frame = edit(frame, ("toolResponse", "functionResponses"), place)
         if results := each(frame, "toolResponse", "functionResponses"):
             self._turns.after_result(result.get("name") for result in results)

@@ -5,6 +5,8 @@ from typing import Any
 from urllib.parse import parse_qs, unquote
 
 from safetools._base.errors import SchemaError
+from safetools._base.fields import get
+from safetools._base.turn import Api
 from safetools._guard.exchange import Exchange, ObservedExchange
 from safetools._guard.generate.batches import BatchExchange
 from safetools._guard.generate.exchanges import CacheExchange, CountExchange, GenerateExchange
@@ -24,7 +26,8 @@ def begin(guard: Guard, path: str, body: Any, deadline: Deadline) -> Exchange:
     try:
         return _exchange(guard, path, body, deadline)
     except SchemaError as error:
-        guard.note_refusal(error)
+        api: Api = "interactions" if _INTERACTION.search(path) else "generate"
+        guard.note_refusal(error, api, str(get(body, "model") or path.rpartition(":")[0]))
         raise
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from safetools._base.errors import raise_errors
 from safetools._base.fields import GROUP_KEYS, listed
-from safetools._base.rule_table import PRECAUTION, property_rule
+from safetools._base.rule_table import NO_KNOWN_FAILURE, property_rule
 from safetools._check.tool import forbidden_renames
 from safetools._guard.guard import Guard
 from safetools._guard.known import KnownTools
@@ -36,14 +36,15 @@ def check_untranslated(guard: Guard, body: Any, apart_from: Container[int] = ())
     """
     for declarations, is_gemini in _declarations(body, apart_from):
         known = guard.checker.check(declarations, is_gemini=is_gemini)
-        # These go out as they were written, so the alias for a precaution can simply be left out.
-        precautions = {
+        # These go out as they were written, so a harmless name's alias can be left out.
+        harmless = {
             rename.name
             for index in known.renamed
             for rename in known.tools[index].renames()
-            if property_rule(rename.name) == PRECAUTION and rename.name not in guard.policy.rename
+            if property_rule(rename.name) in NO_KNOWN_FAILURE
+            and rename.name not in guard.policy.rename
         }
-        refuse_renames(known, apart_from=precautions)
+        refuse_renames(known, apart_from=harmless)
 
 
 def refuse_renames(known: KnownTools, apart_from: Container[str] = ()) -> None:

@@ -4,7 +4,7 @@ import heapq
 import json
 import math
 import re
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -13,9 +13,19 @@ from safetools._base.record import RECORD_VERSION
 LATEST = 100  # turns that are kept by their time
 _MOST_BLOCKS = 256
 _MOST_TOOLS = 10_000  # a model can make up any number of names
-_TYPES = ("turn", "finding", "refusal", "mend", "rejection")
+_MOST_OPEN = 1000  # requests of one kind whose retry is yet to be read
+_MAY_END_IN_PROSE = ("empty", "cut-off")  # after any other loss, the model had meant to call
+# Each type of line, with fields that tell it from another program's line of that type.
+_TYPES = {
+    "turn": {"is_lost"},
+    "finding": {"alias_cures"},
+    "refusal": {"error", "tool"},
+    "refused": {"error", "names"},
+    "mend": {"has_functions"},
+    "rejection": {"has_functions"},
+}
 _START = '{"version": 1, "type": "'
-_OWN_LINE = re.compile(r'\{"version": ?\d+, ?"type": ?"(?:turn|finding|refusal|mend|rejection)"')
+_OWN_LINE = re.compile(rf'\{{"version": ?\d+, ?"type": ?"(?:{"|".join(_TYPES)})"')
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -34,6 +44,8 @@ class TurnClass(NamedTuple):
     is_lost: bool
     is_first: bool
     retried: bool
+    is_taken: bool  # a retry whose answer the caller got
+    makes_up: bool  # for its request's loss. Prose does not make up for a lost call
 
 
 class Timeline:
@@ -100,63 +112,81 @@ class Counts:
         self.refusals: dict[tuple[str, str], None] = {}  # the error's class, and the tool
         self.torn_lines = self.other_lines = 0
         self.cut_off_files: list[str] = []
+        self.counts_refusals = False  # before 0.5.0, a record only named them
         self._since = since
+        self._open: defaultdict[object, deque[str]] = defaultdict(lambda: deque(maxlen=_MOST_OPEN))
 
     def read(self, name: str, lines: Iterable[str]) -> None:
         """Count a record, which may be mixed with the other lines of a log."""
         is_record, others_before = False, self.other_lines
         for number, line in enumerate(lines, 1):
             try:
-                is_record |= self._add(line, 0) or self._add_irregular(line)
+                is_record |= self._add_line(line)
             except UnreadableRecord as error:
                 raise UnreadableRecord(f"{name}:{number}: {error}") from None
         if self.other_lines > others_before and not is_record:
             raise UnreadableRecord(f"{name} has no line of a record; `--record` writes one")
 
-    def _add_irregular(self, line: str) -> bool:
-        """Count what follows a log's prefix or a torn line, or note what the line is instead."""
-        starts = [found.start() for found in _OWN_LINE.finditer(line)]
-        is_whole = bool(starts) and starts[-1] > 0 and self._add(line, starts[-1])
-        head = (line[: starts[-1]] if is_whole else line).strip()
-        if len(starts) > is_whole or (
-            len(head) > 2 and _START.startswith(head[: len(_START)]) and len(head) < 32
-        ):
-            self.torn_lines += 1
-        elif head and not is_whole:
-            self.other_lines += 1
-        return is_whole
+    def _add_line(self, line: str) -> bool:
+        """Count one line of a log, and say whether it held a whole line of a record."""
+        if (fields := _whole_json(line, 0)) is None:
+            return self._add_after_prefix(line)
+        for inner in () if "version" in fields else fields.values():  # as in Docker's JSON log
+            if isinstance(inner, str) and _OWN_LINE.search(inner):
+                return self._add_line(inner)
+        return self._add(fields)
 
-    def _add(self, line: str, start: int) -> bool:
-        """Count the JSON at `start`, if it is a whole line of a record."""
-        try:
-            fields, end = _decode(line, start)
-            kind, version = fields["type"], fields["version"]
-            if kind not in _TYPES or type(version) not in (int, float) or line[end:].strip():
-                return False
-            if version == RECORD_VERSION:
-                if kind == "turn":
-                    self._add_turn(fields)
-                elif kind in ("mend", "rejection"):
-                    self._add_rejection(fields)
-                elif kind == "finding":
-                    *texts, cures = (fields[key] for key in RecordedFinding._fields)
-                    self.findings[RecordedFinding._make([*map(str, texts), bool(cures)])] = None
-                else:
-                    self.refusals[str(fields["error"]), str(fields["tool"])] = None
-                return True
-        except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
+    def _add_after_prefix(self, line: str) -> bool:
+        """Count a record's line that follows a log's prefix, or a line that was torn off."""
+        starts = [found.start() for found in _OWN_LINE.finditer(line)]
+        fields = _whole_json(line, starts[-1]) if starts else None
+        prefix = (line if fields is None else line[: starts.pop()]).strip()
+        is_torn_early = 2 < len(prefix) < 32 and _START.startswith(prefix[: len(_START)])
+        if starts or is_torn_early:
+            self.torn_lines += 1
+        elif prefix and fields is None:
+            self.other_lines += 1
+        return fields is not None and self._add(fields)
+
+    def _add(self, fields: dict[str, Any]) -> bool:
+        """Count a JSON object, as a line of a record, a damaged one, or another program's."""
+        kind, version = str(fields.get("type")), fields.get("version")
+        is_ours = kind in _TYPES and (fields.keys() >= _TYPES[kind] or len(fields) == 2)
+        if not is_ours or type(version) not in (int, float):
+            self.other_lines += 1
             return False
-        raise UnreadableRecord(
-            f'this line has format version "{version}", and this safetools reads version '
-            f"{RECORD_VERSION}; upgrade safetools"
-        )
+        if version != RECORD_VERSION:
+            raise UnreadableRecord(
+                f'this line has format version "{version}", and this safetools reads version '
+                f"{RECORD_VERSION}; upgrade safetools"
+            )
+        try:
+            if kind == "turn":
+                self._add_turn(fields)
+            elif kind == "finding":
+                *texts, cures = (fields[key] for key in RecordedFinding._fields)
+                self.findings[RecordedFinding._make([*map(str, texts), bool(cures)])] = None
+            elif kind == "refusal":
+                self.refusals[str(fields["error"]), str(fields["tool"])] = None
+            elif kind == "refused":  # an answer that cannot be translated has had its turn
+                self._add_failure(fields, "refused", fields["error"] != "TranslationError")
+                self.counts_refusals = True
+            else:
+                self._add_rejection(fields)
+        except (ValueError, TypeError, KeyError, OverflowError):
+            self.torn_lines += 1
+            return False
+        return True
+
+    def _add_failure(self, line: dict[str, Any], outcome: str, is_first: bool) -> None:
+        turn = {"outcome": outcome, "is_lost": True, "attempt": 2 - is_first, "retried": False}
+        self._add_turn({**line, **turn, "tools": [], "first": outcome})
 
     def _add_rejection(self, line: dict[str, Any]) -> None:
         """A 400 that stands is a lost request too, among those that offer functions."""
         stands, faults = line["type"] == "rejection", [*map(str, line["faults"])]
         if stands and line["has_functions"]:
-            turn = {"outcome": "rejected", "is_lost": True, "attempt": 1, "retried": False}
-            self._add_turn({**line, **turn, "tools": []})
+            self._add_failure(line, "rejected", is_first=True)
         if math.floor(line["time"]) + 1 > self._since:
             counted = self.rejections[str(line["model"]), str(line["label"])]
             counted.faults.update(faults)
@@ -168,16 +198,11 @@ class Counts:
         # Everything is read first, so that a line with a wrong field counts for nothing.
         time, is_lost, retried = turn["time"], turn["is_lost"], turn["retried"]
         label, is_first, outcome = turn.get("label", ""), turn["attempt"] <= 1, turn["outcome"]
-        key: Any = (
-            turn["model"],
-            label,
-            turn["names"],
-            turn["api"],
-            outcome,
-            is_lost,
-            is_first,
-            retried,
-        )
+        request = str(turn["model"]), str(label), str(turn["names"]), str(turn["api"])
+        first = outcome if is_first and not retried else self._first_outcome(request, turn)
+        is_taken = not is_first and outcome in ("called", "answered") and turn.get("is_taken", True)
+        makes_up = is_taken and (outcome == "called" or first in _MAY_END_IN_PROSE)
+        key: Any = (*request, outcome, is_lost, is_first, retried, is_taken, makes_up)
         tools = [*map(str, turn["tools"])] if is_lost else None
         if math.floor(time) + 1 <= self._since:
             return
@@ -192,3 +217,25 @@ class Counts:
             self.tool_losses.update(tools)
             if len(self.tool_losses) > 2 * _MOST_TOOLS:
                 self.tool_losses = Counter(dict(self.tool_losses.most_common(_MOST_TOOLS)))
+
+    def _first_outcome(self, request: object, turn: dict[str, Any]) -> str:
+        """The outcome of the first attempt of a turn's request.
+
+        Before 0.5.0 a retry's line did not say, so there it follows the latest that was retried.
+        """
+        attempt, first = turn["attempt"], turn["outcome"]
+        if attempt > 1:
+            waiting = self._open[request, attempt - 1]
+            first = turn.get("first", waiting.pop() if waiting else "")
+        if turn["retried"]:
+            self._open[request, attempt].append(first)
+        return str(first)
+
+
+def _whole_json(line: str, start: int) -> dict[str, Any] | None:
+    """The object that a line holds from `start` to its end, if it holds one."""
+    try:
+        fields, end = _decode(line, start)
+    except (ValueError, RecursionError):
+        return None
+    return fields if isinstance(fields, dict) and not line[end:].strip() else None

@@ -6,6 +6,7 @@ The method is that of Rao and Scott, "A simple method for the analysis of cluste
 
 import math
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import Literal, NamedTuple
 
 Verdict = Literal["fewer", "more", "the same", "cannot tell"]
@@ -33,14 +34,22 @@ class Sample(NamedTuple):
     def share(self) -> float:
         return min(self.lost / self.turns, 1) if self.turns else 0
 
-    @property
-    def design_effect(self) -> float:
-        """How many turns are worth one independent one, by how much the blocks differ."""
-        share, count = self.share, len(self.blocks)
+    def design_effect(self, significance: float) -> float:
+        """How many turns are worth one independent one, by how much the blocks differ.
+
+        The variance is the jackknife's, which a large block cannot hide in. Few or uneven blocks
+        say little of it, so it is widened as Korn and Graubard (1998) do, by Student's t.
+        """
+        share, turns, count = self.share, self.turns, len(self.blocks)
         if not 0 < share < 1:
             return 1
-        spread = sum((lost - share * turns) ** 2 for lost, turns in self.blocks)
-        return max(spread * count / (count - 1) / (self.turns * share * (1 - share)), 1)
+        shifts = ((lost - share * own) / (turns - own or 1) for lost, own in self.blocks)
+        variance = sum(shift**2 for shift in shifts) * (count - 1) / count
+        even_blocks = turns**2 / sum(own**2 for _, own in self.blocks)
+        z = NormalDist().inv_cdf(1 - significance / 2)
+        freedom = max(2 * (even_blocks - 1), 2.5)  # there are two sides
+        t_squared = freedom * math.expm1(z**2 * (freedom - 1.5) / (freedom - 1) ** 2)  # nearly
+        return max(variance * turns / (share * (1 - share)) * t_squared / z**2, 1)
 
 
 def compare(before: Sample, after: Sample, significance: float) -> tuple[Verdict, float]:
@@ -48,7 +57,7 @@ def compare(before: Sample, after: Sample, significance: float) -> tuple[Verdict
     if not all(each.turns and len(each.blocks) >= _FEWEST_BLOCKS for each in (before, after)):
         return "cannot tell", 1.0
     # A side with few losses says little about their runs, so the larger effect holds for both.
-    effect = max(before.design_effect, after.design_effect)
+    effect = max(before.design_effect(significance), after.design_effect(significance))
     sizes = [max(round(each.turns / effect), 1) for each in (before, after)]
     one, other = ((round(e.share * n), n) for e, n in zip((before, after), sizes, strict=True))
     chance = p_value(*one, *other)

@@ -15,6 +15,7 @@ from safetools._report.turns import Turns
 
 _CURED_BY_NAMES = {"malformed", "altered", "leaked", "empty"}
 _BY_KIND = {
+    "refused": "settle what the guard refuses, with --auto-rename if that is an unsafe name",
     "rejected": "read the notes on Gemini's 400s, some of which the guard mends unless it observes",
     "stopped": "allow more output tokens or less thinking, since the model is being stopped",
     "cut-off": "look for a time limit in a proxy, since streams are being cut off",
@@ -42,11 +43,19 @@ class Difference(NamedTuple):
         return f"{self.model} loses {share} of its calls {sides} ({shares})"
 
 
-def conclusion(turns: Turns, differences: Sequence[Difference], has_refusals: bool) -> str:
+def _on_refusals(turns: Turns, counts: Counts) -> str:
+    """The sentence that comes first if the guard refuses requests in a present deploy."""
+    present = [each.by("label")[each.present_label()] for each in turns.by("model").values()]
+    if refused := sum(each.losses()["refused"] for each in present):
+        return f"The guard refused {refused:,} of {sum(e.requests for e in present):,} requests. "
+    is_uncounted = counts.refusals and not counts.counts_refusals
+    return "The guard refused requests, which these figures leave out. " if is_uncounted else ""
+
+
+def conclusion(turns: Turns, differences: Sequence[Difference]) -> str:
     """`differences` are those that a team is deciding on, the most telling first."""
     if not (count := turns.count()):
-        cause = "requests were refused" if has_refusals else "no request offered functions"
-        return f"No turn is recorded, perhaps since {cause}: record some traffic, and look again."
+        return "No turn is recorded: record some requests that offer functions, and look again."
     if not turns.losses():
         most = percent(interval(0, count)[1])
         return (
@@ -81,7 +90,7 @@ def _next_step(turns: Turns) -> str:
     standing = turns.losses(lambda kind: not kind.retried) or turns.losses()
     if not turns.still_lost:
         return "nothing is left to cure"
-    worst = standing.most_common(1)[0][0]
+    worst = "refused" if standing["refused"] else standing.most_common(1)[0][0]
     if worst in _CURED_BY_NAMES and worst in turns.losses(lambda kind: kind.names == "unsafe"):
         if "renamed" in turns.by("names") or any(
             "auto_rename" in each for each in turns.by("label")
@@ -93,7 +102,11 @@ def _next_step(turns: Turns) -> str:
         re.match(r"guard\b(?!.*(retry_mal|act_on))", each) for each in turns.by("label")
     )
     has_retries = is_default or turns.count(lambda kind: kind.retried)
-    if can_be_retried and worst not in ("stopped", "cut-off", "rejected") and not has_retries:
+    if (
+        can_be_retried
+        and worst not in ("stopped", "cut-off", "rejected", "refused")
+        and not has_retries
+    ):
         return "let the guard retry, which it does without --observe and --retry-malformed 0"
     if worst in _BY_KIND:
         return _BY_KIND[worst]
@@ -172,7 +185,8 @@ def summary(counts: Counts) -> Json:
         "refusals": [{"error": error, "tool": tool} for error, tool in counts.refusals],
         "torn_lines": counts.torn_lines,
         "cut_off_files": counts.cut_off_files,
-        "conclusion": conclusion(turns, [*latest.values(), *undecided], bool(counts.refusals)),
+        "conclusion": _on_refusals(turns, counts)
+        + conclusion(turns, [*latest.values(), *undecided]),
     }
 
 
@@ -203,7 +217,7 @@ def _group(model: str, label: str, names: str, group: Turns) -> Json:
         "kinds": dict(losses.most_common()),
         "first_attempts": group.requests,
         "first_attempts_lost": group.lost_at_first,
-        "retries": turns - group.requests,
+        "retries": group.retries,
         "won_back": group.won_back,
         "still_lost": group.still_lost,
         "retry_tokens": group.retry_tokens,

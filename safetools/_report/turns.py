@@ -12,7 +12,6 @@ Weight = Callable[[TurnClass], float]
 
 # A run of losses should seldom be longer than a block, and yet the blocks must not be too few.
 _MOST_BLOCKS, _FEWEST_BLOCKS, _TURNS_A_BLOCK = 32, 10, 40
-_MAY_END_IN_PROSE = ("empty", "cut-off")  # after any other loss, the model had meant to call
 _RARE = 0.0001
 
 
@@ -42,13 +41,16 @@ class Turns:
 
     @property
     def won_back(self) -> int:
-        return self.count(lambda k: not (k.is_first or k.is_lost or k.outcome == "blocked"))
+        return self.count(lambda kind: kind.is_taken)
+
+    @property
+    def retries(self) -> int:
+        return self.count(lambda kind: not kind.is_first and kind.outcome != "refused")
 
     @property
     def still_lost(self) -> int:
         """A retry that failed on the network has no line, so this is found by subtracting."""
-        weight = self._final_weight()
-        return max(round(sum(weight(k) * each.count for k, each in self._timelines.items())), 0)
+        return max(sum(_final_loss(kind) * each.count for kind, each in self._timelines.items()), 0)
 
     @property
     def retry_tokens(self) -> int:
@@ -68,14 +70,7 @@ class Turns:
 
     def final_losses(self) -> Sample:
         """The same, less those that a retry made up for."""
-        return self._sample(self._final_weight())
-
-    def _final_weight(self) -> Weight:
-        """What a turn adds to the final losses. Prose does not make up for a lost call."""
-        answers = self.count(lambda kind: not kind.is_first and kind.outcome == "answered")
-        silences = self.count(lambda kind: kind.retried and kind.outcome in _MAY_END_IN_PROSE)
-        credit = {"called": 1, "answered": min(silences / (answers or 1), 1)}
-        return lambda kind: kind.is_lost if kind.is_first else -credit.get(kind.outcome, 0)
+        return self._sample(_final_loss)
 
     def _sample(self, lost: Weight) -> Sample:
         def tried_to_call(kind: TurnClass) -> bool:
@@ -110,6 +105,11 @@ class Turns:
                 chance = p_value(recent, count, lost - recent, requests - count)
                 surges.append((chance, int(recent), count))
         return min(surges)[1:] if surges and min(surges)[0] < _RARE else None
+
+
+def _final_loss(kind: TurnClass) -> int:
+    """What a turn adds to the requests that were still lost."""
+    return (_is_lost_at_first(kind) or kind.outcome == "refused") - kind.makes_up
 
 
 def _is_lost_at_first(kind: TurnClass) -> bool:

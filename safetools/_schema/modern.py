@@ -21,6 +21,12 @@ def has_tuple_items(graph: Graph) -> bool:
     return any(type(node.schema.get("items")) is list for node in graph.nodes)
 
 
+def _has_flags_of_draft_4(graph: Graph) -> bool:
+    """Whether a bound is marked exclusive as in OpenAPI 3.0, with no `$schema` to allow that."""
+    flags = (n.schema.get(f"exclusive{b}") for n in graph.nodes for b in ("Minimum", "Maximum"))
+    return "$schema" not in graph.root.schema and any(type(flag) is bool for flag in flags)
+
+
 def has_bare_branches(graph: Graph) -> bool:
     return not graph.root.types and bool(graph.root.under("anyOf", "oneOf"))
 
@@ -37,7 +43,7 @@ def modernised(schema: Any) -> Any:
     """A copy of a JSON Schema without those two forms."""
     graph = Graph(schema)
     types = root_types(graph) if has_bare_branches(graph) else frozenset()
-    if has_tuple_items(graph):
+    if has_tuple_items(graph) or _has_flags_of_draft_4(graph):
         _to_draft_2020(graph)
     if "object" not in types:
         return graph.schema
@@ -64,7 +70,7 @@ def _to_draft_2020(graph: Graph) -> None:
         for bound in ("minimum", "maximum"):
             is_flag = type(schema.get(flag := f"exclusive{bound.title()}")) is bool
             if is_flag and schema.pop(flag) and bound in schema:
-                schema[flag] = schema.pop(bound)
+                schema[flag] = schema[bound]
         if "dependencies" in node.schema:
             needs = schema["dependentSchemas"]
             needs |= {key: {"required": each} for key, each in needs.items() if type(each) is list}

@@ -71,7 +71,7 @@ class Node:
         declared = self.schema.get("type")
         listed = declared if isinstance(declared, list) else [declared]
         names = (name.lower() for name in listed if isinstance(name, str))
-        return [name for name in names if name != "type_unspecified"]
+        return [name for name in names if name not in ("type_unspecified", "")]
 
     def under(self, *keywords: str) -> list["Node"]:
         return [child for child in self.children if child.keyword in keywords]

@@ -1,9 +1,11 @@
 """Converts any schema to Gemini's typed Schema, and says which constraints that leaves out."""
 
+import math
 from collections import defaultdict
 from typing import Any
 
-from safetools._schema.assertions import json_kind, usable_keywords
+from safetools._base.fields import get, listed
+from safetools._schema.assertions import comparable, json_kind, usable_keywords
 from safetools._schema.graph import Graph
 from safetools._schema.keywords import TYPES
 from safetools._schema.node import Node, reachable
@@ -21,7 +23,7 @@ _LIMITS = {
     "array": ("minItems", "maxItems"),
     "object": ("minProperties", "maxProperties"),
 }
-_HELD = {"type", "enum", "const", "required", *(each for some in _LIMITS.values() for each in some)}
+_HELD = {"type", "enum", "required", *(each for some in _LIMITS.values() for each in some)}
 _FOLLOWED = ("properties", "allOf", "anyOf", "$defs", "definitions")
 # The typed Schema has no way to say "any value", and Vertex demands a type.
 _ANY_ITEM: list[Typed] = [{"type": kind} for kind in ("STRING", "NUMBER", "BOOLEAN", "OBJECT")]
@@ -65,24 +67,29 @@ class TypedForm:
             return _union([self._convert([*seeds, each], depth + 1, chosen) for each in branches])
         kinds = self._kinds(keywords, nodes) if depth else ["object"]
         typed = [self._of_kind(kind, keywords, nodes, choices, depth) for kind in kinds]
+        typed = typed or [each | _limits(each["type"].lower(), keywords) for each in _ANY]
         notes = {key: n.schema[key] for n in reversed(nodes) for key in _NOTES if key in n.schema}
         notes = {key: note for key, note in notes.items() if note is not None and note != "enum"}
         texts = (node.schema.get("description") for node in nodes)
         if descriptions := dict.fromkeys(text for text in texts if isinstance(text, str)):
             notes["description"] = " ".join(descriptions)
-        is_nullable = any(node.schema.get("nullable") is True for node in nodes)
-        nulls = [{"type": "NULL"}] if is_nullable else []
-        return _union([*({**each, **notes} for each in typed or _ANY), *nulls])
+        nulls = [{"type": "NULL"}] * any(node.schema.get("nullable") is True for node in nodes)
+        return _union([*({**notes, **each} for each in typed), *nulls])
 
     def _keywords(self, nodes: list[Node]) -> dict[str, Any]:
-        """The constraints of all `nodes` together. Of two that differ, the first is kept."""
+        """The constraints of all `nodes` together: the tightest bound, and the common members."""
         merged: dict[str, Any] = {"required": {}}
         for node in nodes:
             usable = usable_keywords(node, typed=self._graph.typed)
             merged["required"] |= usable.pop("required", {})
-            lost = {k for k, v in usable.items() if k not in _HELD or merged.setdefault(k, v) != v}
-            lost |= {child.keyword for child in node.children if _is_lost(child)}
-            if lost := lost - {"type"}:
+            lost = {child.keyword for child in node.children if _is_lost(child)}
+            for keyword, value in usable.items():
+                key, value = _as_held(keyword, value, node)
+                if key in _HELD:
+                    merged[key] = _both(key, merged.get(key, value), value)
+                if key not in _HELD or (key == "pattern" and merged[key] != value):
+                    lost.add(keyword)
+            if lost:
                 self.left_out[node] |= lost
         return merged
 
@@ -95,11 +102,14 @@ class TypedForm:
             common = [kind for kind in named if all(kind in each for each in taken)]
             if not common:
                 self.left_out[nodes[0]].add("type")
-            return common or declared[0]
+            fitting = [k for k in common if "enum" not in keywords or _members_of(k, keywords)]
+            return fitting or common or declared[0]
         if any(map(is_null_branch, nodes)):
             return ["null"]
-        if members := keywords.get("const") or keywords.get("enum"):
-            return list(dict.fromkeys(map(json_kind, members)))
+        if members := keywords.get("enum"):
+            is_whole = _members_of("integer", keywords) == _members_of("number", keywords)
+            found = dict.fromkeys(map(json_kind, members))
+            return ["integer" if kind == "number" and is_whole else kind for kind in found]
         if any(node.properties for node in nodes):
             return ["object"]
         return ["array"] if any(node.other_items or node.prefix for node in nodes) else []
@@ -112,14 +122,14 @@ class TypedForm:
         choices: list[Node],
         depth: int,
     ) -> Typed:
-        typed: Typed = {"type": kind.upper()}
-        typed |= {key: keywords[key] for key in _LIMITS.get(kind, ()) if key in keywords}
-        if (listing := "const" if "const" in keywords else "enum") in keywords and kind != "null":
-            members = [each for each in keywords[listing] if isinstance(each, str)]
+        typed: Typed = {"type": kind.upper(), **_limits(kind, keywords)}
+        if "enum" in keywords and (members := _members_of(kind, keywords)) != [None]:
             if kind == "string" and members and all(members):  # "" gets a 400
                 typed["enum"] = members
+            elif kind in ("integer", "number") and members:  # as the docstring of `Schema` has it
+                typed |= {"format": "enum", "enum": list(map(str, members))}
             else:
-                self.left_out[nodes[0]].add(listing)
+                self.left_out[nodes[0]].add("enum")
         if kind == "array":
             # A tuple becomes an array of any of its items.
             prefix = [self._convert([each], depth + 1) for node in nodes for each in node.prefix]
@@ -156,9 +166,41 @@ class TypedForm:
         names = [name for name in required if name in properties]
         if len(names) < len(required):
             self.left_out[nodes[0]].add("required")
-        return {
-            key: each for key, each in (("properties", properties), ("required", names)) if each
-        }
+        orders = (listed(get(node.schema, "propertyOrdering")) for node in nodes)
+        order = list(dict.fromkeys(n for each in orders for n in each if str(n) in properties))
+        members = {"properties": properties, "required": names, "propertyOrdering": order}
+        return {key: each for key, each in members.items() if each}
+
+
+def _as_held(keyword: str, value: Any, node: Node) -> tuple[str, Any]:
+    """A constraint in the words that the typed Schema has for it, if it has any."""
+    if keyword == "const":
+        return "enum", value
+    if keyword.startswith("exclusive") and node.types == ["integer"] and math.isfinite(value):
+        is_lower = keyword == "exclusiveMinimum"
+        return ("minimum", math.floor(value) + 1) if is_lower else ("maximum", math.ceil(value) - 1)
+    return keyword, value
+
+
+def _both(keyword: str, one: Any, other: Any) -> Any:
+    """The value of a keyword that says what two values do. Of two patterns it is the first."""
+    if keyword == "enum":
+        common = set(map(comparable, other))
+        return [member for member in one if comparable(member) in common]
+    if keyword.startswith(("min", "max")):
+        return max(one, other) if keyword.startswith("min") else min(one, other)
+    return one
+
+
+def _limits(kind: str, keywords: dict[str, Any]) -> Typed:
+    return {key: keywords[key] for key in _LIMITS.get(kind, ()) if key in keywords}
+
+
+def _members_of(kind: str, keywords: dict[str, Any]) -> list[Any]:
+    """The members of the enum that are of one type."""
+    if kind == "integer":
+        return [int(each) for each in _members_of("number", keywords) if each % 1 == 0]
+    return [each for each in keywords["enum"] if json_kind(each) == kind]
 
 
 def _is_lost(child: Node) -> bool:

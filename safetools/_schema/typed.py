@@ -1,11 +1,13 @@
 """What the SDK's typed Schema, the `parameters` field, can hold, and its JSON Schema form."""
 
 import contextlib
+import json
 from collections.abc import Callable
 from typing import Any
 
+from safetools._base.fields import listed
 from safetools._schema.graph import Graph
-from safetools._schema.keywords import COUNTS, standard
+from safetools._schema.keywords import BOUNDS, COUNTS, standard
 from safetools._schema.node import Node
 from safetools._schema.references import tokens
 
@@ -23,7 +25,8 @@ def _is_count(value: Any) -> bool:
 
 
 _FIELDS: dict[str, Callable[[Any], bool]] = {
-    **dict.fromkeys(("type", "format", "title", "description", "pattern", "ref"), _is(str)),
+    "type": lambda value: type(value) is str and value != "",  # which is reported to get a 400
+    **dict.fromkeys(("format", "title", "description", "pattern", "ref"), _is(str)),
     **dict.fromkeys(("properties", "items", "defs"), _is(dict)),
     **dict.fromkeys(("anyOf", "any_of"), _is(list)),
     **dict.fromkeys(("enum", "required", "propertyOrdering", "property_ordering"), _is_texts),
@@ -57,9 +60,13 @@ def is_null_branch(node: Node) -> bool:
 
 
 def enum_members(node: Node) -> list[Any]:
-    """An enum's members. The typed Schema writes numbers as text, so those are converted."""
-    is_numeric = node.types in (["integer"], ["number"])
-    return [as_number(member) if is_numeric else member for member in node.schema["enum"]]
+    """An enum's members as the type that is declared. The typed Schema writes them all as text."""
+    kinds, members = set(node.types) - {"null"}, node.schema["enum"]
+    if kinds == {"string"}:
+        return [json.dumps(each) if isinstance(each, int | float) else each for each in members]
+    if kinds == {"boolean"}:
+        return [each == "true" if each in ("true", "false") else each for each in members]
+    return list(map(as_number, members)) if kinds and kinds <= {"integer", "number"} else members
 
 
 def as_number(value: Any) -> Any:
@@ -72,40 +79,49 @@ def as_number(value: Any) -> Any:
 
 
 def as_json_schema(schema: Any) -> Any:
-    """A copy of a `parameters` schema that says the same in JSON Schema.
-
-    One that is beyond the typed Schema was written as JSON Schema, and keeps its `nullable`.
-    """
+    """A copy of a `parameters` schema that says the same in JSON Schema."""
     graph = Graph(schema, typed=True)
-    is_typed = beyond_typed_schema(graph) is None
-    respell_pointers(graph, lambda schema, step: standard(step))
+    respell_pointers(graph, _spelling)
     for node in graph.nodes:
         unset = [k for k, v in node.schema.items() if v is None and k in _FIELDS and k != "default"]
         respelt = {standard(k): value for k, value in node.schema.items() if k not in unset}
-        if isinstance(respelt.get("type"), str):
-            respelt["type"] = respelt["type"].lower()
-        if respelt.get("type") == "type_unspecified":
+        if types := list(dict.fromkeys(node.types)):
+            respelt["type"] = types if isinstance(respelt["type"], list) else types[0]
+        elif isinstance(respelt.get("type"), str):  # it is unspecified
             del respelt["type"]
         if isinstance(respelt.get("enum"), list):
             respelt["enum"] = enum_members(node)
-        respelt |= {keyword: as_number(respelt[keyword]) for keyword in COUNTS & respelt.keys()}
+        respelt |= {key: as_number(respelt[key]) for key in respelt.keys() & {*COUNTS, *BOUNDS}}
         if is_null_branch(node):
             respelt = {"type": "null"}
-        if is_typed and respelt.pop("nullable", False):
+        if respelt.pop("nullable", False) is True:
             _admit_null(respelt)
         node.schema.clear()
         node.schema.update(respelt)
     return graph.schema
 
 
+def _may_refuse_null(schema: dict[str, Any]) -> list[str]:
+    """The keywords that must go into a branch of their own, for a schema to take `null` too."""
+    keywords = [
+        standard(key) for key, value in schema.items() if value is not None or key == "const"
+    ]
+    found = [key for key in keywords if key in ("$ref", "const", "allOf", "oneOf", "not", "if")]
+    return found and found + [key for key in keywords if key in ("anyOf", "then", "else")]
+
+
+def _spelling(schema: dict[str, Any], keyword: str) -> str:
+    is_moved = schema.get("nullable") is True and standard(keyword) in _may_refuse_null(schema)
+    return "anyOf/0/" * is_moved + standard(keyword)
+
+
 def _admit_null(schema: dict[str, Any]) -> None:
-    if "$ref" in schema:
-        branches = {"allOf": [{"anyOf": schema["anyOf"]}]} if "anyOf" in schema else {}
-        schema["anyOf"] = [{"$ref": schema.pop("$ref"), **branches}]
-    if schema.get("type", "null") != "null":
-        schema["type"] = [schema["type"], "null"]
+    if branch := {key: schema.pop(key) for key in _may_refuse_null(schema)}:
+        schema["anyOf"] = [branch]
+    if "type" in schema and "null" not in (types := listed(schema["type"])):
+        schema["type"] = [*types, "null"]
     for keyword, null in (("enum", None), ("anyOf", {"type": "null"})):
-        if keyword in schema:
+        if isinstance(schema.get(keyword), list) and null not in schema[keyword]:
             schema[keyword] = [*schema[keyword], null]
 
 

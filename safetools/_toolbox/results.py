@@ -1,6 +1,5 @@
 """Makes a function response of what a handler returns, with its media beside the JSON."""
 
-import contextlib
 import email.message
 import json
 from typing import Any, NamedTuple
@@ -33,25 +32,35 @@ class Attachments:
         header = email.message.Message()
         header["content-type"] = media.mime_type or ""
         mime_type = header.get_content_type() if media.mime_type else ""
-        raw = media.data or b"" if isinstance(media, types.Blob) else b""
-        charset, size = header.get_content_charset("utf-8"), len(raw)
-        fits = self._size + size <= MAX_MEDIA_BYTES
-        is_taken = isinstance(media, types.FileData) or mime_type in MEDIA_TYPES
+        charset = header.get_content_charset("utf-8")
+        content = (media.data or b"") if isinstance(media, types.Blob) else b""
         is_text = mime_type.startswith("text/") or mime_type.endswith(("/json", "+json", "/xml"))
-        self._size += size if fits and (is_text or is_taken) else 0
-        if raw and fits and is_text and not (is_taken and charset == "utf-8"):
-            with contextlib.suppress(LookupError):  # of the charset
-                return raw.decode(charset, "replace")
-        if fits and is_taken:
-            self.parts.append(_response_part(media, mime_type))
-            return f"[{kind} content is attached: {f'{uri}, ' if uri else ''}{mime_type}]"
-        mime_type, is_taken = media.mime_type or "no type", (is_taken or is_text) and not fits
-        cause = (
-            f"over {MAX_MEDIA_BYTES // 10**6} MB" if is_taken else "not a type that Gemini takes"
+        gemini_takes_it = isinstance(media, types.FileData) or mime_type in MEDIA_TYPES
+        if not (is_text or gemini_takes_it):
+            return self._left_out(media, kind, uri, None)
+        if self._size + len(content) > MAX_MEDIA_BYTES:
+            return self._left_out(media, kind, uri, f"over {MAX_MEDIA_BYTES // 10**6} MB")
+        try:
+            text = content.decode(charset) if is_text else ""
+        except (UnicodeError, LookupError):
+            cause = f"it is not text in {charset[:40]}; its type must name its charset"
+            return self._left_out(media, kind, uri, cause)
+        self._size += len(content)
+        if not gemini_takes_it or (text and charset != "utf-8"):
+            return text.removeprefix("\ufeff")
+        self.parts.append(_response_part(media, mime_type))
+        return f"[{kind} content is attached: {f'{uri}, ' if uri else ''}{mime_type}]"
+
+    def _left_out(self, media: Any, kind: str, uri: object, cause: str | None) -> str:
+        mime_type, size = media.mime_type or "no type", len(getattr(media, "data", None) or b"")
+        about = {"tool": self._tool, "mime_type": mime_type[:100], "size": size}
+        log(
+            "warning",
+            "safetools.media_left_out",
+            **about,
+            cause=cause or "not a type that Gemini takes",
         )
-        about = {"tool": self._tool, "mime_type": mime_type[:100], "size": size, "cause": cause}
-        log("warning", "safetools.media_left_out", **about)
-        return left_out(kind, uri, mime_type, cause if is_taken else None)
+        return left_out(kind, uri, mime_type, cause)
 
 
 def left_out(kind: object, *about: object) -> str:

@@ -35,8 +35,9 @@ from safetools._tools.shapes import AnyTools, read_tools
 
 H = TypeVar("H", bound=Callable[[Any], Any])
 F = TypeVar("F", bound=Fallback)
-# The SDK asks for a list of a union, which a type checker will not take `list[types.Tool]` for.
+# The SDK asks for lists of unions, which a type checker takes no plain `list[types.Tool]` for.
 Tools = list[Any]
+Parts = list[types.Part | Any]
 
 _NAME_THE_SERVER = (
     "to replace a server's earlier session, give `add_mcp` the same `server=` each time"
@@ -182,9 +183,7 @@ class Toolbox:
         self._change(lambda contents: replace(contents, fallback=handlers))
         return function
 
-    def respond(
-        self, calls: Calls, *, only: Only = None, on_error: OnError | None = None
-    ) -> list[types.Part]:
+    def respond(self, calls: Calls, *, only: Only = None, on_error: OnError | None = None) -> Parts:
         """Validate and run a turn's calls, in order, and return one function response for each.
 
         Wrong arguments, an unknown tool and a `ToolError` give an error result.
@@ -201,7 +200,7 @@ class Toolbox:
 
     async def arespond(
         self, calls: Calls, *, only: Only = None, on_error: OnError | None = None
-    ) -> list[types.Part]:
+    ) -> Parts:
         """Like `respond`, but the calls run concurrently, and plain handlers in threads."""
         return await run_together(Dispatch(calls, self._contents, only).jobs, on_error)
 

@@ -186,7 +186,7 @@ def _read_wrapped(reader: Reader, fields: Fields) -> None:
     own = {key: value for key, value in fields.items() if is_extension(key)}
     inner = members(fields["function"]) or {}
     reader.below("function").declaration({**own, **inner}, is_gemini=False)
-    for key in fields.keys() & SCHEMA_KEYS:
+    for key in fields.keys() & {*SCHEMA_KEYS, "required"}:
         reader.below(key).refuse(f"`{key}` belongs inside `function`", "")
 
 

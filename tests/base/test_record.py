@@ -35,8 +35,8 @@ def test_a_line_is_the_turn_with_a_version_and_holds_nothing_that_was_said(eithe
     either_way.script(Collapse(), ["secret", Call("send", {"from_": "secret"})])
     ask(client, SEND, contents="secret")
     assert recorded(file) == [
-        {"version": 1, "type": "turn", **dataclasses.asdict(turn), "tools": ["send"]}
-        for turn in turns
+        {"version": 1, "type": "turn", **dataclasses.asdict(turn), "tools": ["send"], **more}
+        for turn, more in zip(turns, [{}, {"first": "malformed", "is_taken": True}], strict=True)
     ]
     assert len(turns) == 2 and "secret" not in file.read_text()
 
@@ -49,7 +49,8 @@ def test_each_distinct_finding_and_refusal_has_one_line(gemini, file):
         with pytest.raises(TranslationError):
             ask(gemini.guarded(record=str(file), auto_rename=True), SEND)
     about = {"rule": "keyword", "severity": "error", "tool": "send", "name": "from", "path": "from"}
-    assert [line for line in recorded(file) if line["type"] != "turn"] == [
+    assert [line["type"] for line in recorded(file)].count("refused") == 4
+    assert [line for line in recorded(file) if "time" not in line] == [
         {"version": 1, "type": "finding", **about, "alias_cures": True},
         {"version": 1, "type": "refusal", "error": "SchemaNameError", "tool": "send"},
         {"version": 1, "type": "refusal", "error": "TranslationError", "tool": "send"},

@@ -67,28 +67,23 @@ def test_a_list_as_items_is_rewritten_to_an_equal_schema(schema, draft):
     assert verdicts(rewritten) == verdicts(schema)
 
 
-def is_valid_as_typed(schema, value):
-    """What the typed Schema means, written from the SDK's documentation."""
-    if value is None and schema.get("nullable"):
-        return True
-    own = {
-        key: schema[key] for key in ("enum", "minimum", "maxLength", "required") if key in schema
-    }
-    own |= {"type": schema["type"].lower()} if "type" in schema else {}
-    items = value if isinstance(value, list) and "items" in schema else ()
-    members = {
-        k: v
-        for k, v in schema.get("properties", {}).items()
-        if isinstance(value, dict) and k in value
-    }
-    return (
-        jsonschema.Draft202012Validator(own).is_valid(value)
-        and all(is_valid_as_typed(schema["items"], item) for item in items)
-        and all(is_valid_as_typed(inner, value[key]) for key, inner in members.items())
-        and any(is_valid_as_typed(each, value) for each in schema.get("anyOf", [{}]) if schema)
-        if schema
-        else True
-    )
+def meaning(written):
+    """What a typed Schema means, as plain JSON Schema. It is written from the SDK's docstrings."""
+    schema = {"maxLength": written.get("max_length"), "anyOf": written.get("any_of"), **written}
+    plain = {key: schema[key] for key in ("required", "const", "enum") if key in schema}
+    bounds = ("minimum", "maximum", "exclusiveMinimum", "maxLength")
+    plain |= {key: int(schema[key]) for key in bounds if schema.get(key) is not None}
+    kinds = schema.get("type") or []
+    if kinds := [each.lower() for each in ([kinds] if isinstance(kinds, str) else kinds)]:
+        plain["type"] = kinds
+    if "enum" in plain and kinds in (["string"], ["integer"], ["number"]):
+        plain["enum"] = list(map(str if kinds == ["string"] else float, plain["enum"]))
+    if "items" in schema:
+        plain["items"] = meaning(schema["items"])
+    plain["properties"] = {key: meaning(each) for key, each in schema.get("properties", {}).items()}
+    for key in ("anyOf", "oneOf", "allOf"):
+        plain |= {key: list(map(meaning, schema[key]))} if schema.get(key) else {}
+    return {"anyOf": [{"type": "null"}, plain]} if schema.get("nullable") else plain
 
 
 def containers(inner):
@@ -109,7 +104,58 @@ TYPED = nested(
 @given(TYPED)
 def test_a_typed_schema_says_the_same_as_json_schema(schema):
     sent = types.Schema.model_validate(schema).model_dump(exclude_none=True, mode="json")
-    assert verdicts(as_json_schema(sent)) == [is_valid_as_typed(schema, each) for each in ARGUMENTS]
+    assert verdicts(as_json_schema(sent)) == verdicts(meaning(schema))
+
+
+def combined(*keywords):
+    def extend(inner):
+        parts = st.lists(inner, min_size=1, max_size=2)
+        return containers(inner) | st.builds(lambda k, p: {k: p}, st.sampled_from(keywords), parts)
+
+    return extend
+
+
+# What people write under `parameters`: the typed Schema, mixed with JSON Schema.
+MIXED = nested(
+    NUMBERS
+    | TEXTS
+    | st.sampled_from(
+        [
+            *({"type": ["STRING", "NULL"]}, {"type": "INTEGER", "minimum": "1"}, {"const": "a"}),
+            *({"type": "string", "enum": [1, 2]}, {"type": "INTEGER", "enum": ["1", "5"]}),
+            *({"type": ""}, {"type": "STRING", "max_length": "1"}),
+        ]
+    ),
+    lambda inner: combined("oneOf", "allOf")(inner) | inner.map(lambda s: {**s, "nullable": True}),
+)
+
+
+@settings(max_examples=100)
+@given(MIXED)
+def test_a_moved_schema_is_valid_json_schema_and_takes_the_same_values(schema):
+    schema["properties"]["moves"] = {"const": 1}
+    moved = place(Graph(schema, typed=True), Destination()).schema
+    jsonschema.Draft202012Validator.check_schema(moved)
+    assert verdicts(moved) == verdicts(meaning(schema))
+
+
+def test_a_pointer_follows_what_makes_room_for_null():
+    both = {"allOf": [{"type": "integer"}], "nullable": True}
+    schema = obj({"a": {"$ref": "#/properties/b/allOf/0"}, "b": both})
+    moved = place(Graph(schema, typed=True), Destination()).schema
+    assert verdicts(moved) == verdicts(obj({"a": {"type": "integer"}}))
+
+
+def test_an_exclusive_bound_of_openapi_is_moved_as_a_valid_one():
+    bound = {"type": "integer", "minimum": 0, "exclusiveMinimum": True}
+    moved = place(Graph(obj({"a": bound}), typed=True), Destination()).schema
+    assert moved == obj({"a": {"type": "integer", "minimum": 0, "exclusiveMinimum": 0}})
+
+
+def test_a_branch_with_an_empty_type_is_moved_without_it():
+    schema = obj({"a": {"anyOf": [{"type": "STRING"}, {"type": ""}]}})
+    moved = place(Graph(schema, typed=True), Destination()).schema
+    assert moved["properties"]["a"] == {"anyOf": [{"type": "string"}, {}]}
 
 
 ANY_JSON = nested(
@@ -118,14 +164,7 @@ ANY_JSON = nested(
     | st.sampled_from(
         [{"const": "a"}, {"const": 1}, {"type": ["string", "null"]}, {"$ref": "#/$defs/A"}]
     ),
-    lambda inner: (
-        containers(inner)
-        | st.builds(
-            lambda key, parts: {key: parts},
-            st.sampled_from(["oneOf", "allOf"]),
-            st.lists(inner, min_size=1, max_size=2),
-        )
-    ),
+    combined("oneOf", "allOf"),
 )
 
 
@@ -135,9 +174,41 @@ def test_the_form_for_live_takes_all_that_was_valid_and_no_more_unless_it_says_s
     schema["$defs"] = {"A": obj("a")}
     typed = TypedForm(Graph(schema))
     types.Schema.model_validate(typed.schema)
-    for was_valid, args in zip(verdicts(schema), ARGUMENTS, strict=True):
-        is_valid = is_valid_as_typed(typed.schema, args)
-        assert is_valid == was_valid or (is_valid and typed.left_out), args
+    for was_valid, is_valid in zip(verdicts(schema), verdicts(meaning(typed.schema)), strict=True):
+        assert is_valid == was_valid or (is_valid and typed.left_out)
+
+
+def integer(**keywords):
+    return {"type": "INTEGER", **keywords}
+
+
+@pytest.mark.parametrize(
+    ("written", "held"),
+    [
+        ({"type": "integer", "enum": [1, 5]}, integer(format="enum", enum=["1", "5"])),
+        ({"enum": [1, 5]}, integer(format="enum", enum=["1", "5"])),
+        (integer(enum=["1", "5"], format="enum"), integer(format="enum", enum=["1", "5"])),
+        (integer(allOf=[{"maximum": 100}, {"maximum": 10}]), integer(maximum=10)),
+        (integer(exclusiveMinimum=0, minimum=-5), integer(minimum=1)),
+        ({"enum": ["a", "b"], "allOf": [{"enum": ["b", "c"]}]}, {"type": "STRING", "enum": ["b"]}),
+        (
+            {**obj({"x": integer(), "y": integer()}), "property_ordering": ["y", "x"]},
+            {
+                "type": "OBJECT",
+                "properties": {"x": integer(), "y": integer()},
+                "propertyOrdering": ["y", "x"],
+            },
+        ),
+    ],
+)
+def test_on_live_whatever_the_typed_schema_can_hold_is_kept(written, held):
+    typed = TypedForm(Graph(obj({"a": written}), typed=True))
+    assert (typed.schema["properties"]["a"], typed.left_out) == (held, {})
+
+
+def test_so_is_a_bound_with_no_type():
+    schema = obj({"a": {"maximum": 1}})
+    assert verdicts(meaning(TypedForm(Graph(schema)).schema))[:9] == verdicts(schema)[:9]
 
 
 @pytest.fixture(scope="module")
@@ -147,7 +218,7 @@ def strict():
 
 
 @settings(max_examples=200)
-@given(schemas() | OLD | TYPED | ANY_JSON, st.sampled_from([tool, typed_tool]))
+@given(schemas() | OLD | TYPED | ANY_JSON | MIXED, st.sampled_from([tool, typed_tool]))
 def test_what_the_lint_passes_is_sent_and_taken(strict, schema, declare):
     gemini, clients = strict
     if all(each.severity != "error" for each in lint(declare(schema), auto_rename=True)):

@@ -47,7 +47,17 @@ FINDINGS = [
     ("malformed-schema", "error", tool(obj("a", requried=["a"]))),
     ("malformed-schema", "error", tool(obj("a", requires=["a"]))),
     ("malformed-schema", "error", tool(obj({"a": {"maximun": 3}}))),
-    ("malformed-schema", "warning", {"name": "t", "descripton": "Does."}),
+    ("malformed-schema", "error", {"name": "t", "descripton": "Does."}),
+    ("malformed-schema", "error", {**tool(obj("a")), "required": ["a"]}),
+    ("malformed-schema", "error", {**tool(obj("a")), "additionalProperties": False}),
+    ("malformed-schema", "error", {"function": tool(obj("a")), "required": ["a"]}),
+    *(
+        ("malformed-schema", "error", tool(obj({"a": constraint})))
+        for constraint in (
+            *({"max": 1}, {"le": 1}, {"maxLen": 1}, {"choices": ["a"]}, {"regex": "a"}),
+            *({"min_value": 1}, {"uniqueItems": "true"}, {"pattern": 1}, {"multipleOf": 0}),
+        )
+    ),
     ("malformed-schema", "error", typed_tool(obj("a") | {"type": "dict"})),
     ("malformed-schema", "error", tool(one({"default": {1j}}))),
     ("unresolved-ref", "error", tool(one({"$ref": "#/$defs/Gone"}))),

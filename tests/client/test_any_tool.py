@@ -15,7 +15,7 @@ import pytest
 from google.genai import errors, models, types
 from google.genai._mcp_utils import mcp_to_gemini_tool
 
-from safetools import Toolbox, assert_clean, install, is_guarded
+from safetools import Toolbox, UnsupportedSDKError, assert_clean, install, is_guarded
 from safetools.testing import Call, FakeGemini
 
 from support import STRING, ask, config, declared_names, events, obj, sync, tool, typed_tool
@@ -291,7 +291,7 @@ async def test_on_live_a_schema_goes_in_the_typed_field_or_a_finding_says_why(ei
     tree = obj({"children": {**ARRAY, "items": {"$ref": "#"}}})
     expected = {
         "from_": {"type": "STRING", "nullable": True},
-        "n": {"anyOf": [{"type": "NUMBER"}, {"type": "STRING"}]},
+        "n": {"anyOf": [{"type": "INTEGER", "format": "enum", "enum": ["1"]}, {"type": "STRING"}]},
     }
     for tools in (
         config(typed_tool(SCHEMA))["tools"],
@@ -304,7 +304,7 @@ async def test_on_live_a_schema_goes_in_the_typed_field_or_a_finding_says_why(ei
             "properties": expected,
         }
     (finding,) = events(logs, "finding")
-    assert finding["path"] == "n" and "`const`, `oneOf`" in finding["help"]
+    assert finding["path"] == "n" and "told of `oneOf`;" in finding["help"]
     await on_live(client, config(tool(tree, "tree"))["tools"])
     assert either_way.declarations() == [tool(tree, "tree")]
     assert events(logs, "finding")[-1]["tool"] == "tree"
@@ -477,3 +477,55 @@ def test_every_published_declaration_passes_the_lint_and_is_taken(shared, vertex
                 gemini.script("Hi.")
                 assert ask(client, declaration).text == "Hi."
                 gemini.requests.clear()
+
+
+def converting(monkeypatch, **declared):
+    """Make the SDK declare each MCP tool so, where `declared` maps fields to functions of it."""
+
+    def convert(tool):
+        fields = {field: make(tool.inputSchema) for field, make in declared.items()}
+        return types.Tool(function_declarations=[{"name": tool.name, **fields}])
+
+    monkeypatch.setattr("google.genai._transformers.mcp_to_gemini_tool", convert)
+
+
+def test_the_real_schema_is_sent_whichever_field_the_sdk_puts_its_stand_in_in(gemini, monkeypatch):
+    converting(monkeypatch, parameters_json_schema=dict)
+    ask(gemini.guarded(auto_rename=True), tools=[mcp_tool(SCHEMA)])
+    assert gemini.declarations()[0][JSON_FIELD] == SENT
+
+
+def test_a_request_that_still_holds_a_stand_in_is_refused(gemini, monkeypatch):
+    converting(monkeypatch, parameters=lambda schema: {**schema, "default": None})
+    with pytest.raises(UnsupportedSDKError, match='MCP tool "t"'):
+        ask(gemini.guarded(auto_rename=True), tools=[mcp_tool(SCHEMA)])
+    assert gemini.requests == []
+
+
+def test_the_probe_notices_a_conversion_that_leaves_nothing_of_the_stand_in(gemini, monkeypatch):
+    monkeypatch.setattr("google.genai._mcp_utils._filter_to_supported_schema", lambda schema: {})
+    with pytest.raises(UnsupportedSDKError, match="loses an MCP tool's schema"):
+        ask(gemini.guarded(auto_rename=True), tools=[mcp_tool(SCHEMA, "never_seen")])
+    assert gemini.requests == []
+
+
+@sync
+async def test_the_meta_of_a_sessions_result_does_not_go_to_gemini(gemini, monkeypatch):
+    async def call_tool(*args, **kwargs):
+        resource = {"uri": "file:///a", "text": "b", "_meta": {"token": "secret"}}
+        content = [{"type": "resource", "resource": resource, "_meta": {"token": "secret"}}]
+        result = {"content": content, "_meta": {"token": "secret"}}
+        return mcp.types.CallToolResult.model_validate(result)
+
+    async with session_with([mcp_tool(obj("a"))]) as session, gemini.guarded().aio as aio:
+        monkeypatch.setattr(session, "call_tool", call_tool)
+        await aio.models.generate_content(model="m", contents="go", config={"tools": [session]})
+    sent = json.dumps(gemini.requests[-1].body)
+    assert "file:///a" in sent and "secret" not in sent
+
+
+@pytest.mark.parametrize("stray", [{"required": ["from"]}, {"descripton": "Sends."}])
+def test_a_key_that_a_move_would_drop_is_refused_by_name_as_by_a_plain_client(gemini, stray):
+    with pytest.raises(ValueError, match=next(iter(stray))):
+        ask(gemini.guarded(auto_rename=True), typed_tool(SCHEMA) | stray)
+    assert gemini.requests == []

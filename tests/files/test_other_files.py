@@ -119,3 +119,27 @@ def test_python_code_gets_the_hint_to_name_a_module(target):
 def test_a_helm_template_with_a_name_is_passed_over():
     Path("jobs.yaml").write_text("{{- range .Values.jobs }}\nname: {{ .name }}\n{{- end }}\n")
     assert run("lint", "--skip-other-files", "jobs.yaml").exit_code == 0
+
+
+def test_so_is_one_with_a_name_and_a_description():
+    text = "name: {{ .Values.name }}\ndescription: {{ .Values.about | quote }}\n"
+    assert lint(text, "--skip-other-files").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "tools"),
+    [
+        ("products.json", [{"name": n, "description": "A fruit."} for n in ("apple", "pear")], 2),
+        ("people.json", [{"name": "ann"}, {"name": "bo"}], 2),
+        ("ping.yaml", {"name": "ping", "description": "Pings.", "tags": ["net"]}, 0),
+        ("tools.json", [{"name": "a", "description": "A.", "arguments": LISTED}], 0),
+    ],
+)
+def test_in_a_folder_a_file_that_may_be_tools_or_not_is_named(logs, name, content, tools):
+    Path("folder").mkdir()
+    Path("folder/good.json").write_text(json.dumps(tool(obj("to"))))
+    Path("folder", name).write_text(json.dumps(content))
+    Path("folder/package.json").write_text('{"name": "a", "description": "A.", "version": "1"}')
+    (toolbox := Toolbox()).load("folder")
+    assert [(each["rule"], Path(each["file"]).name) for each in logs] == [("unchecked-file", name)]
+    assert len(toolbox.names) == 1 + tools

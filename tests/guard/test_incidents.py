@@ -133,3 +133,22 @@ def test_bisect_looks_for_the_incidents_own_kind(tmp_path, kind):
         trigger={"page_size"}, collapse="leaked" if kind == "empty" else "empty"
     ) as other:
         assert safetools.bisect(other.client(), incident=file).outcome == "not-reproduced"
+
+
+@pytest.mark.parametrize(
+    ("uri", "saved"),
+    [
+        ("https://h.invalid/bot1:s3cr3t/photos/a.jpg", "https://h.invalid/***/a.jpg"),
+        ("https://u:s3cr3t@h.invalid/s3cr3t.pdf?key=s3cr3t", "https://h.invalid/***"),
+        *[("gs://bucket/2026/a.pdf",) * 2],
+        *[("https://generativelanguage.googleapis.com/v1beta/files/a1",) * 2],
+    ],
+)
+def test_a_files_address_is_masked_where_bisect_can_do_without_it(gemini, tmp_path, uri, saved):
+    contents = {"parts": [{"text": "See."}, {"file_data": {"file_uri": uri}}]}
+    with pytest.raises(MalformedCallError) as caught:
+        ask(gemini.guarded(allow={"from"}, **RAISE), *TOOLS[1:], contents=contents)
+    caught.value.save(file := tmp_path / "incident.json")
+    assert f'"{saved}"' in file.read_text() and "s3cr3t" not in file.read_text()
+    assert safetools.bisect(gemini.client(), incident=file).tools == ("search",)
+    assert (saved in json.dumps(gemini.requests[-1].body)) == (saved == uri)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from safetools import install
 from safetools._base.fields import each, get
-from safetools._guard.refused.draft import Draft
+from safetools._guard.refused.draft import RequestDraft
 from safetools._guard.refused.faults import examine
 from safetools.testing import Call, Collapse, Failure, FakeGemini, _histories
 
@@ -401,7 +401,7 @@ def test_a_damaged_recording_is_mended_whole_and_for_good(recordings, data, chos
         contents = DAMAGES[index](contents)
     damaged = {"contents": contents}
     before = copy.deepcopy(damaged)
-    found = examine(draft := Draft(damaged, MODEL))
+    found = examine(draft := RequestDraft(damaged, MODEL))
     # Of parallel calls to one tool, more than one fits a result without its id.
     assume(not (3 in chosen and any(f.fault.name == "unidentified-result" for f in found)))
     mended = draft.body()
@@ -410,4 +410,4 @@ def test_a_damaged_recording_is_mended_whole_and_for_good(recordings, data, chos
     assert not _histories.is_met_with_silence(mended, MODEL)
     texts, *rest = substance(mended["contents"])
     assert ([text for text in texts if "left out" not in text], *rest) == substance(contents)
-    assert examine(again := Draft(mended, MODEL)) == [] and again.body() == mended
+    assert examine(again := RequestDraft(mended, MODEL)) == [] and again.body() == mended

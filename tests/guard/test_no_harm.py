@@ -351,3 +351,23 @@ async def test_a_text_frame_of_a_websocket_is_translated_too(gemini):
         await session.send_realtime_input(text="go")
         frame = await session._ws.recv(decode=True)
     assert json.loads(frame)["toolCall"]["functionCalls"][0]["args"] == {"from": "ann"}
+
+
+@pytest.mark.parametrize("name", ["start-date", "filter.status", "città"])
+def test_a_name_with_no_known_failure_fails_a_check_and_never_a_request(gemini, logs, name):
+    declaration = tool(obj(name))
+    for check in (assert_clean, lambda tools: gemini.guarded(tools=tools)):
+        with pytest.raises(SchemaNameError, match="invalid-property-name"):
+            check([declaration])
+    for _ in range(2):
+        assert ask(gemini.guarded(), declaration).function_calls[0].args == {name: "example"}
+    assert [event["rule"] for event in events(logs, "finding")] == ["invalid-property-name"]
+    assert ask(gemini.guarded(auto_rename=True), declaration).function_calls[0].args[name]
+    assert gemini.property_names() != [name]
+
+
+@pytest.mark.parametrize("others", [{}, {"additionalProperties": True}])
+@pytest.mark.parametrize(("name", "key"), [("start-date", "start_date"), ("città", "citta")])
+def test_if_such_a_name_comes_back_changed_the_call_is_altered(gemini, name, key, others):
+    gemini.script(Call("t", {key: "a"}), Call("t", {name: "a"}))
+    assert ask(gemini.guarded(), tool(obj(name, **others))).function_calls[0].args == {name: "a"}

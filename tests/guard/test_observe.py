@@ -127,7 +127,7 @@ def test_every_declaration_of_the_corpus_goes_through(same_traffic, logs, shared
 
 # What stands between the SDK and the shield, and only passes things on.
 SHELL = "safetools._client"
-SHIELD = "Exchange.__init__", "ObservedExchange."
+SHIELD = "Exchange.__init__", "ObservedExchange.", "finished"
 
 
 @contextlib.contextmanager

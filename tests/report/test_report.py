@@ -1,5 +1,6 @@
 """`safetools report`."""
 
+import contextlib
 import gzip
 import json
 import random
@@ -9,10 +10,11 @@ from pathlib import Path
 
 import pytest
 
+from safetools import SafetoolsError
 from safetools._report.counts import Counts
-from safetools._report.statistics import interval, p_value
+from safetools._report.statistics import Sample, compare, interval, p_value
 from safetools._report.summary import summary
-from safetools.testing import Collapse
+from safetools.testing import Call, Collapse
 
 from support import ROOT, ask, obj, run, tool
 
@@ -139,11 +141,11 @@ def verdicts(seed, count, rates, run_length=1, copies=1):
 @pytest.mark.slow
 @pytest.mark.parametrize(("run_length", "copies"), [(1, 1), (3, 1), (10, 1), (1, 2)])
 @pytest.mark.parametrize(("count", "rate"), [(200, 0.2), (2000, 0.02)])
-def test_with_no_true_difference_at_most_5_percent_claim_one(count, rate, run_length, copies):
+def test_with_no_true_difference_at_most_1_percent_claim_one(count, rate, run_length, copies):
     trials = (verdicts(seed, count, [rate] * 2, run_length, copies) for seed in range(500))
     claims = sum(bool(each & {"fewer", "more"}) for each in trials)
     print("claims", count, rate, run_length, copies, claims)
-    assert claims <= 25
+    assert claims <= 5
 
 
 @pytest.mark.slow
@@ -321,3 +323,90 @@ def test_memory_does_not_grow_with_the_turns():
 def test_a_log_pipeline_may_write_whole_numbers_with_a_point():
     (group,) = figures(line("empty", version=1.0, attempt=1.0, retried=True, tokens=7.0))["groups"]
     assert (group["first_attempts"], group["retry_tokens"]) == (1, 7)
+
+
+@pytest.mark.parametrize("count", [4, 5])
+def test_a_few_uneven_blocks_give_a_false_verdict_in_at_most_1_percent(count):
+    chance = random.Random(count)
+
+    def side():
+        sizes = (5 + int(chance.lognormvariate(5, 1)) for _ in range(count))
+        return Sample([(round(size * chance.betavariate(2, 18)), size) for size in sizes])
+
+    claims = sum(compare(side(), side(), 0.01)[0] in ("fewer", "more") for _ in range(2000))
+    assert claims <= 20
+
+
+def test_the_level_is_shared_among_the_comparisons():
+    pair = turns(30, 300, "clean", label="a") + turns(11, 300, "clean", label="b", start=300)
+    others = "".join(turns(1, 9, "clean", label=str(n % 2), model=f"m{n // 2}") for n in range(18))
+    assert [figures(each)["changes"][0]["loses"] for each in (pair, pair + others)] == [
+        "fewer",
+        "cannot tell",
+    ]
+
+
+def test_each_request_is_followed_through_its_own_attempts():
+    text = retried(50, "malformed", "answered") + retried(50, "empty", "called")
+    assert "50 of 100 requests were still lost" in report(text).stdout
+    crossed = line("empty", retried=True) + line("leaked", retried=True)
+    crossed += line("answered", attempt=2, first="empty") + line(attempt=2, first="leaked")
+    assert figures(crossed)["groups"][0]["still_lost"] == 0
+
+
+def test_a_retry_that_is_blocked_or_discarded_has_won_nothing(gemini):
+    history = [
+        {"role": "model", "parts": [{"function_call": {"name": "t"}}]},
+        {"role": "user", "parts": [{"function_response": {"name": "t", "response": {}}}]},
+    ]
+    for retry in (Collapse("blocked"), Call("t")):
+        gemini.script(Collapse(), retry)
+        ask(gemini.guarded(record="seen.jsonl"), tool(), contents=history)
+    (group,) = figures(Path("seen.jsonl").read_text())["groups"]
+    assert (group["retries"], group["won_back"], group["still_lost"]) == (2, 0, 2)
+
+
+def test_a_request_that_the_guard_refuses_has_failed_and_the_conclusion_begins_there(gemini):
+    for options in ({"observe": True}, {}):
+        client = gemini.guarded(record="seen.jsonl", **options)
+        for name in ("from", "to") * 40:
+            with contextlib.suppress(SafetoolsError):
+                ask(client, tool(obj(name)))
+    result = figures(Path("seen.jsonl").read_text())
+    assert sum(group["still_lost"] for group in result["groups"]) == 80
+    assert result["changes"][0]["loses"] != "fewer"
+    assert result["conclusion"].startswith("The guard refused 40 of 80 requests.")
+    assert "--auto-rename" in result["conclusion"]
+
+
+def test_so_has_one_whose_answer_cannot_be_translated(gemini):
+    gemini.script(Call("t", {"in": "a", "in_": "b"}))
+    with pytest.raises(SafetoolsError):
+        ask(gemini.guarded(auto_rename=True, record="seen.jsonl"), tool(obj("in")))
+    result = figures(Path("seen.jsonl").read_text())
+    assert "1 of 1 requests were still lost" in result["conclusion"]
+
+
+def test_an_earlier_record_that_only_names_its_refusals_says_so():
+    text = turns(0, 9) + line(type="refusal", error="SchemaNameError", tool="send")
+    assert figures(text)["conclusion"].startswith("The guard refused requests")
+
+
+def test_another_programs_lines_with_a_version_and_a_type_are_passed_over():
+    others = '{"version": 1, "type": "http"}\n{"version": 2, "type": "turn", "player": "a"}\n'
+    result = figures(others + line())
+    assert (result["groups"][0]["turns"], result["torn_lines"]) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("app-json.log", json.dumps({"log": line(), "stream": "stdout"}).encode()),
+        ("turns.gz.1", gzip.compress(line().encode(), mtime=0)),
+        ("powershell.jsonl", line().replace("\n", "\r\n").encode("utf-16")),
+    ],
+    ids=["docker", "rotated", "utf-16"],
+)
+def test_a_record_is_read_as_other_programs_keep_it(name, content):
+    Path(name).write_bytes(content)
+    assert json.loads(run("report", name, "--format", "json").stdout)["groups"][0]["turns"] == 1

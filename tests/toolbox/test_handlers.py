@@ -85,7 +85,7 @@ def test_wrong_arguments_run_nothing_and_are_explained_in_wire_names(schema, arg
         (obj({"a": {"multipleOf": 0.01}}), {"a": 19.99}),
         (obj({"a": {"type": "integer"}}), {"a": 2.0}),
         (obj({"b": {"format": "email"}}), {"b": "x"}),
-        (obj({"a": {"multipleOf": 0, "maximum": "5"}}), {"a": 5}),
+        (obj({"a": {"maximum": "5"}}), {"a": 5}),
         (obj({"steps": {"items": STRING}}), {"steps": ["default_api.other", "in_"]}),
     ],
 )

@@ -110,3 +110,12 @@ def test_on_vertex_a_file_stays_in_its_result_from_gemini_3_on(gemini, model, in
     plain, guarded = gemini.requests
     assert len(guarded.body["contents"][0]["parts"]) == 2 - inside
     assert (guarded == plain) == bool(inside)
+
+
+@pytest.mark.parametrize("mime_type", ["text/csv", "text/plain", "text/csv; charset=none"])
+def test_bytes_that_are_not_in_their_charset_are_not_passed_off_as_text(logs, mime_type):
+    raw = types.Part.from_bytes(data="a,é".encode("latin-1"), mime_type=mime_type)
+    (part,) = returning(raw).respond([call()])
+    assert "not passed on" in (line := part.function_response.response["output"])
+    assert "charset" in line and not part.function_response.parts
+    assert len(events(logs, "media_left_out")) == 1

@@ -66,7 +66,8 @@ def reserved_word(name: str) -> str | None:
 def invalid_property_name(name: str) -> str | None:
     """A property is outside `[A-Za-z_][A-Za-z0-9_]{0,63}`.
 
-    That is the documented form. No report of a failure has been found.
+    That is the documented form. No report of a failure has been found, so on a request it is logged
+    once, and sent.
     """
     if not is_identifier(name):
         return "is not a name that Gemini documents: letters, digits and `_`, no leading digit"

@@ -79,7 +79,8 @@ def unchecked_file(passed_over: Iterable[PassedOver]) -> Iterator[Defect]:
 
     It has a key such as `functionDeclarations` or `inputSchema`, but its extension or its layout
     is not one that safetools reads. Or it is an OpenAPI document, which must be named to be linted.
-    A file in a folder gets it too if nothing but `name` and `description` says that it is a tool.
+    A file in a folder gets it too if nothing but `name` and `description` says that it has tools,
+    whether it is then loaded or not.
     """
     for file, key, is_partly_read in passed_over:
         if key == "openapi":
@@ -88,7 +89,7 @@ def unchecked_file(passed_over: Iterable[PassedOver]) -> Iterator[Defect]:
             )
             yield Defect("this OpenAPI document is not checked", hint, Origin(file))
         elif key == "description":
-            message = "this file is taken for a tool by its `name` and `description` alone"
+            message = "this file is taken for tools by `name` and `description` alone"
             hint = "if it is one, add `parameters: {type: object, properties: {}}`; if not, move it"
             yield Defect(message, hint, Origin(file))
         elif key:

@@ -3,7 +3,8 @@
 import datetime
 import functools
 import json
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
+from typing import Any
 
 from safetools._base.names import Likeness, closest, quoted
 from safetools._base.rule_table import Defect, Grade, Subject, part_of, rule
@@ -11,16 +12,40 @@ from safetools._check.rules.tools import ToolToSend
 from safetools._schema.graph import Graph
 from safetools._schema.keywords import BOUNDS, COUNTS, SUBSCHEMAS, TYPES, VALUES, standard
 from safetools._schema.node import Node, NodeDefect
+from safetools._schema.typed import as_number
 from safetools._schema.walk import kind_of
-from safetools._tools.keys import is_extension
+from safetools._tools.keys import DECLARATION_KEYS, SCHEMA_KEYS, is_extension, squashed
 
 _CONSTRAINTS = frozenset(
     {
         *("type", "required", "enum", "const", "items", "pattern", "uniqueItems", *BOUNDS, *COUNTS),
-        *("additionalProperties", "allOf", "anyOf", "oneOf"),
+        *("additionalProperties", "allOf", "anyOf", "oneOf", "dependentRequired", "prefixItems"),
+        *("patternProperties", "propertyNames"),
     }
 )
 _EVERYDAY = _CONSTRAINTS | {"description", "default", "nullable"}
+# What pydantic, Django, marshmallow, Cerberus and argparse call a constraint, without `_` or case.
+_FOREIGN_CONSTRAINTS = {
+    **dict.fromkeys(("min", "ge", "gte", "minvalue", "minval"), "minimum"),
+    **dict.fromkeys(("max", "le", "lte", "maxvalue", "maxval"), "maximum"),
+    "gt": "exclusiveMinimum",
+    "lt": "exclusiveMaximum",
+    "step": "multipleOf",
+    **dict.fromkeys(("minlen", "minsize", "minchars"), "minLength"),
+    **dict.fromkeys(("maxlen", "maxsize", "maxchars", "length"), "maxLength"),
+    **dict.fromkeys(("choices", "options", "allowed", "allowedvalues", "values", "enums"), "enum"),
+    **dict.fromkeys(("regex", "regexp", "matches"), "pattern"),
+    "unique": "uniqueItems",
+    "mandatory": "required",
+    "require": "required",
+}
+# A keyword that is not about a subschema, and the form that its value must have to be enforced.
+_FORMS = {
+    "uniqueItems": (bool, "true or false"),
+    "nullable": (bool, "true or false"),
+    "pattern": (str, "text"),
+    "dependentRequired": (dict, "a mapping of names to lists of names"),
+}
 _PYTHON_TYPES = {
     "dict": "object",
     "list": "array",
@@ -41,18 +66,35 @@ def malformed_schema(graph: Graph) -> Iterator[NodeDefect]:
     Examples are `properties` as a list, a schema given as a string, a misspelt key such as
     `paramters`, and an unknown `type`. If the fault keeps the lint from seeing the
     property names, it stops a request too.
-    A near miss of a constraint, such as `requried`, is an error, since nothing would enforce it.
-    For an MCP server's tool, and for `description` and the like, it is a warning.
+    A constraint that nothing would enforce is an error: `requried`, another library's `choices` or
+    `le`, `uniqueItems: "true"`, or a `required` beside `parameters`. For an MCP server's tool it is
+    a warning. Begin a key of your own with `x-`.
     """
     for node in graph.nodes:
         for keyword, message, hint in _faults(node):
             yield NodeDefect(node, message, hint, (keyword,))
-        for key in node.schema:
+        for key, value in node.schema.items():
+            kind, form = _FORMS.get(standard(key), (object, ""))
             is_known = standard(key) in _EVERYDAY or key in SUBSCHEMAS or is_extension(key)
-            if not is_known and (meant := misspelling_of(key, _EVERYDAY, node.schema)):
+            if not isinstance(value, kind | None) or (
+                key == "multipleOf" and _is_not_above_0(value)
+            ):
+                message = f"has {kind_of(value)} as its `{key}`, which cannot be enforced"
+                hint = f"write {form or 'a number above 0'}"
+                yield NodeDefect(node, message, hint, (key,), is_unenforced=True)
+            elif not is_known and (meant := _keyword_meant(key, node.schema)):
                 message, hint = f"has {quoted(key)}, which is not a keyword", f"write `{meant}`"
                 is_warning = meant not in _CONSTRAINTS
                 yield NodeDefect(node, message, hint, (key,), None, is_warning, is_unenforced=True)
+
+
+def _is_not_above_0(value: object) -> bool:
+    return isinstance(number := as_number(value), int | float) and number <= 0
+
+
+def _keyword_meant(key: object, beside: Container[str]) -> str | None:
+    foreign = _FOREIGN_CONSTRAINTS.get(squashed(key))
+    return foreign if foreign and foreign not in beside else misspelling_of(key, _EVERYDAY, beside)
 
 
 @part_of("malformed-schema", subject=Subject.TOOL)
@@ -61,10 +103,21 @@ def malformed_description(tool: ToolToSend) -> Iterator[Defect]:
     if not isinstance(description := fields.get("description"), str | None):
         message = f"has {kind_of(description)} as its description"
         yield tool.defect("description", message, "put it in quotes")
-    for key in fields:
-        if not is_extension(key) and misspelling_of(key, frozenset({"description"}), fields):
-            message = f"has {quoted(key)}, which is not sent"
-            yield tool.defect(key, message, "write `description`", is_warning=True)
+    for key, hint in stray_keys(fields):
+        message = f"has {quoted(key)}, which would not be sent"
+        yield tool.defect(key, message, hint, is_warning=tool.declaration.checks_itself)
+
+
+def stray_keys(fields: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Each key of a declaration that was meant for Gemini and would be lost, with its cure."""
+    has_schema = any(fields.get(key) is not None for key in SCHEMA_KEYS)
+    for key, value in fields.items():
+        if key in DECLARATION_KEYS or is_extension(key) or value is None:
+            continue
+        if has_schema and (standard(key) in _CONSTRAINTS or key in SUBSCHEMAS):
+            yield key, "indent it, so that it stands inside the schema"
+        elif meant := misspelling_of(key, frozenset({"description", "behavior"}), fields):
+            yield key, f"write `{meant}`"
 
 
 def misspelling_of(key: object, known: frozenset[str], beside: Container[str]) -> str | None:

@@ -18,9 +18,10 @@ from google.genai import types
 from safetools._base.fields import GROUP_KEYS, Json, get, listed
 from safetools._base.lru import Lru, fingerprint
 from safetools._check.placement import JSON_FIELD, gemini_fields
-from safetools._guard.generate.request import stand_in
+from safetools._check.rules.wellformed import stray_keys
 from safetools._guard.guard import Guard
 from safetools._guard.known import log_move
+from safetools._guard.stand_in import stand_in
 from safetools._schema.graph import Graph
 from safetools._schema.snapshot import LimitError, members
 from safetools._schema.to_typed import TypedForm
@@ -34,7 +35,7 @@ from safetools._tools.mcp_listing import (
 )
 from safetools._tools.shapes import read_tools
 
-_ON_THE_WAY_TO_TOOLS = {
+_FIELDS_THAT_HOLD_TOOLS = {
     "config",
     "src",
     "inlined_requests",
@@ -42,14 +43,16 @@ _ON_THE_WAY_TO_TOOLS = {
     "tools",
     *GROUP_KEYS,
 }
-_verdicts: Lru[Any] = Lru(32_000_000)
+_cache: Lru[Any] = Lru(32_000_000)
 
 
 def call_with_tools(guard: Guard, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Call a public method of the SDK that takes tools. Only a `config` can be positional."""
     if guard.observes:
         return method(*args, **kwargs)
-    return method(*args[:1], *map(_carried, args[1:]), **_carried(kwargs))
+    return method(
+        *args[:1], *map(_with_acceptable_tools, args[1:]), **_with_acceptable_tools(kwargs)
+    )
 
 
 def call_with_declarations(
@@ -69,52 +72,57 @@ def _as_declarations(tool: Any) -> Any:
     return {"function_declarations": list(map(gemini_fields, read_tools(tool).declarations))}
 
 
-def _carried(value: Any) -> Any:
+def _with_acceptable_tools(value: Any) -> Any:
     """`value`, or a copy of it in which the SDK will take every tool."""
     kind = type(value)
     if kind is types.Tool or value is None:  # the SDK has validated it already
         return value
     if issubclass(kind, list | tuple):
-        return _each(value, _carried)
+        return _map_or_keep(value, _with_acceptable_tools)
     if issubclass(kind, dict):
-        return {**value, **changes} if (changes := _changes(value)) else value
+        return {**value, **changes} if (changes := _replaced_fields(value)) else value
     if issubclass(kind, pydantic.BaseModel):
-        if changes := _changes(vars(value)):
+        if changes := _replaced_fields(vars(value)):
             return value.model_copy(update=changes)
-        return _mcp_tool(value) if is_mcp_tool(value) else value
+        return _wrapped_mcp_tool(value) if is_mcp_tool(value) else value
     session = getattr(sys.modules.get("mcp"), "ClientSession", ())
     return _McpSession(value) if issubclass(kind, session) else value
 
 
-def _changes(fields: Json) -> Json:
+def _replaced_fields(fields: Json) -> Json:
     changes = {}
-    for key in _ON_THE_WAY_TO_TOOLS.intersection(fields):
+    for key in _FIELDS_THAT_HOLD_TOOLS.intersection(fields):
         old = fields[key]
         is_group = key in GROUP_KEYS and isinstance(old, list | tuple)
-        if (new := _each(old, _declaration) if is_group else _carried(old)) is not old:
+        if (
+            new := _map_or_keep(old, _acceptable_declaration)
+            if is_group
+            else _with_acceptable_tools(old)
+        ) is not old:
             changes[key] = new
     return changes
 
 
-def _each(items: Any, change: Callable[[Any], Any]) -> Any:
+def _map_or_keep(items: Any, change: Callable[[Any], Any]) -> Any:
+    """The changed items, or the very same list if none changes."""
     changed = list(map(change, items))
     return items if all(new is old for new, old in zip(changed, items, strict=True)) else changed
 
 
-def _remembered(judge: Callable[[Any], Any], value: Any, content: Any) -> Any:
-    """What `judge` says of `value`, which depends on its `content` alone."""
+def _cached(compute: Callable[[Any], Any], value: Any, content: Any) -> Any:
+    """`compute(value)`, which depends on the value's `content` alone."""
     key = fingerprint(content)
-    if (verdict := _verdicts.get(key)) is None:
-        verdict = judge(value)
+    if (result := _cache.get(key)) is None:
+        result = compute(value)
         if key:
-            _verdicts.put(key, verdict, 5 * len(key))
-    return verdict
+            _cache.put(key, result, 5 * len(key))
+    return result
 
 
 # Declarations as dicts
 
 
-class _Moved(dict[str, Any]):
+class _MovedDeclaration(dict[str, Any]):
     """A declaration that holds what the SDK takes, and shows what the user wrote.
 
     pydantic reads a dict's own storage, while Python code goes through these methods.
@@ -125,24 +133,24 @@ class _Moved(dict[str, Any]):
         self._written = written
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Moved, (dict(dict.items(self)), self._written)
+        return _MovedDeclaration, (dict(dict.items(self)), self._written)
 
 
-def _shown(name: str) -> Callable[..., Any]:
+def _read_as_written(name: str) -> Callable[..., Any]:
     return lambda self, *arguments: getattr(self._written, name)(*arguments)
 
 
 for _name in ("__getitem__", "__contains__", "__iter__", "__len__", "__eq__", "__ne__", "__repr__"):
-    setattr(_Moved, _name, _shown(_name))
+    setattr(_MovedDeclaration, _name, _read_as_written(_name))
 for _name in ("get", "keys", "items", "values"):
-    setattr(_Moved, _name, _shown(_name))
+    setattr(_MovedDeclaration, _name, _read_as_written(_name))
 
 
-def _declaration(written: Any) -> Any:
-    if type(written) is _Moved or not isinstance(written, dict):
+def _acceptable_declaration(written: Any) -> Any:
+    if type(written) is _MovedDeclaration or not isinstance(written, dict):
         return written
-    fields = _remembered(_fields_for_the_sdk, written, written)
-    return _Moved(fields, written) if fields else written
+    fields = _cached(_fields_for_the_sdk, written, written)
+    return _MovedDeclaration(fields, written) if fields else written
 
 
 def _fields_for_the_sdk(written: Json) -> Json:
@@ -160,7 +168,7 @@ def _fields_for_the_sdk(written: Json) -> Json:
         return {}
     if JSON_FIELD in fields and "parameters" in written:
         log_move(fields["name"], JSON_FIELD, "needs-json-schema")
-    return fields
+    return fields | {key: written[key] for key, _ in stray_keys(written)}  # the SDK names those
 
 
 # MCP
@@ -188,17 +196,27 @@ class _McpSession(_Replacement):
 
     async def list_tools(self) -> Any:
         offered = (each for each in await listed_tools(self.__wrapped__) if _is_for_a_model(each))
-        tools = list(map(_mcp_tool, offered))
+        tools = list(map(_wrapped_mcp_tool, offered))
         return sys.modules["mcp"].types.ListToolsResult.model_construct(tools=tools)
 
     async def call_tool(self, *args: Any, **kwargs: Any) -> Any:
         result = await self.__wrapped__.call_tool(*args, **kwargs)
-        if not hasattr(result, "isError"):  # an older SDK knows only this name, of `mcp` 1.x
+        if "isError" not in vars(result):  # an older SDK knows only this name, of `mcp` 1.x
             result = result.model_copy(update={"isError": result.is_error})
         content = [each for each in result.content if is_for_the_assistant(fields_of(each))]
-        return (
-            result if content == result.content else result.model_copy(update={"content": content})
-        )
+        return _without_meta(result.model_copy(update={"content": content}))
+
+
+def _without_meta(value: Any) -> Any:
+    """An MCP result, or a part of one, without its `_meta`, which is for the client alone."""
+    if isinstance(value, list):
+        return list(map(_without_meta, value))
+    if not isinstance(value, pydantic.BaseModel):
+        return value
+    fields = vars(value)
+    changes: Json = {"meta": None} if "meta" in fields else {}
+    changes |= {key: _without_meta(fields[key]) for key in fields.keys() & {"content", "resource"}}
+    return value.model_copy(update=changes)
 
 
 def _is_for_a_model(tool: Any) -> bool:
@@ -215,12 +233,12 @@ class _McpTool(_Replacement):
     inputSchema = input_schema  # in `mcp` 1.x
 
 
-def _mcp_tool(tool: Any) -> Any:
+def _wrapped_mcp_tool(tool: Any) -> Any:
     content = tool.name, get(vars(tool), "inputSchema")
-    return _remembered(_way_through, tool, content)(tool)
+    return _cached(_choose_mcp_wrapper, tool, content)(tool)
 
 
-def _way_through(tool: Any) -> Callable[[Any], Any]:
+def _choose_mcp_wrapper(tool: Any) -> Callable[[Any], Any]:
     """What to give the SDK for an MCP tool, by a trial of whether its conversion loses anything."""
     trial = copy.deepcopy(tool)
     with contextlib.suppress(Exception):
@@ -229,20 +247,27 @@ def _way_through(tool: Any) -> Callable[[Any], Any]:
         (declaration,) = mcp_to_gemini_tool(trial).function_declarations or []
         converted = TypedForm(Graph(members(declaration.parameters), typed=True))
         own = TypedForm(Graph(get(vars(tool), "inputSchema")))
-        if own.schema and not own.left_out and _essence(own.schema) == _essence(converted.schema):
+        if (
+            own.schema
+            and not own.left_out
+            and _without_titles(own.schema) == _without_titles(converted.schema)
+        ):
             return copy.deepcopy if trial != tool else lambda tool: tool  # 1.65 changes its input
+    from safetools._client.sdk.probe import require_stand_in  # it imports the table of hooks
+
+    require_stand_in()
     log_move(tool.name, JSON_FIELD, "needs-json-schema")
     return _McpTool
 
 
-def _essence(schema: Any, is_of_properties: bool = False) -> Any:
+def _without_titles(schema: Any, is_of_properties: bool = False) -> Any:
     """A typed Schema without its titles, which only repeat names."""
     if isinstance(schema, list):
-        return list(map(_essence, schema))
+        return list(map(_without_titles, schema))
     if not isinstance(schema, Mapping):
         return schema
     return {
-        key: _essence(value, key == "properties" and not is_of_properties)
+        key: _without_titles(value, key == "properties" and not is_of_properties)
         for key, value in schema.items()
         if key != "title" or is_of_properties
     }

@@ -7,7 +7,7 @@ and so see original names for free.
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import wrapt
 from google.genai import models
@@ -17,6 +17,7 @@ from safetools._client.sdk.hooks import AsyncClient, Client, Exit, Hook, Use, ho
 from safetools._client.sdk.http_client import bare
 from safetools._guard.guard import Guard
 
+C = TypeVar("C", bound=type)
 Require = Callable[[Exit], None]  # raises if the guard cannot see what leaves by an exit
 
 
@@ -138,7 +139,7 @@ for _hook in hooks("proxy", Use.TOOLS):
         setattr(_subclass, _hook.name, _ToolMethod(_hook))
 
 
-def _with_entrances(cls: Any) -> Any:
+def _with_entrances(cls: C) -> C:
     def entrance(hook: Hook) -> property:
         name, is_entrance = hook.name, hook.use is Use.ENTRANCE
 

@@ -18,7 +18,7 @@ from safetools._guard.generate.request import request_to_wire
 from safetools._guard.guard import Guard
 from safetools._guard.history import FunctionCall
 from safetools._guard.known import NO_TOOLS, UNSEEN, KnownTools
-from safetools._guard.refused.draft import Draft
+from safetools._guard.refused.draft import RequestDraft
 from safetools._guard.refused.faults import examine
 from safetools._guard.refused.notes import notes_on_request
 from safetools._guard.scope import Scope
@@ -71,7 +71,9 @@ class BatchExchange(Exchange):
         requests = [self._requests[i] for i in named if i < len(self._requests)] or self._requests
         distinct = {scope.offered: (request, scope) for request, scope in requests}
         notes = (
-            notes_on_request(rejection, body, scope, examine(Draft(body, self._model, rejection)))
+            notes_on_request(
+                rejection, body, scope, examine(RequestDraft(body, self._model, rejection))
+            )
             for body, scope in list(distinct.values())[:5]
         )
         return dict.fromkeys(note for some in notes for note in some)

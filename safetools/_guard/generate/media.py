@@ -34,12 +34,16 @@ def with_media_placed(content: Json, model: str) -> Any:
     return {**edited, "parts": [*listed(edited["parts"]), *beside]} if beside else content
 
 
-def without_misplaced_media(response: Json, model: str) -> Json:
+def without_misplaced_media(response: Json, model: str, tool: str) -> Json:
     """A function response for Live, which has no place beside it."""
     left_out: list[Json] = []
     response = _take_out(response, model, left_out)
     for part in left_out:
-        about = {"tool": response.get("name"), "mime_type": _mime_type(part), "size": None}
+        about = {
+            "tool": tool,
+            "mime_type": _mime_type(part),
+            "size": None,
+        }
         log("warning", "safetools.media_left_out", **about, cause="Live takes none for this model")
     return response
 

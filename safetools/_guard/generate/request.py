@@ -3,15 +3,16 @@
 from collections.abc import Iterable
 from typing import Any
 
-from safetools._base.fields import GROUP_KEYS, Json, each, edit, get, listed, without
+from safetools._base.fields import GROUP_KEYS, Json, each, edit, get, listed
 from safetools._base.rule_table import Backend
-from safetools._check.placement import JSON_FIELD, TYPED_FIELD, Destination
+from safetools._check.placement import Destination
 from safetools._guard.checker import on_the_wire
 from safetools._guard.generate.media import with_media_placed
 from safetools._guard.generate.parts import FUNCTION_KEYS, HistoryParts
 from safetools._guard.guard import Guard
 from safetools._guard.known import NO_TOOLS, KnownTools, OtherTools
 from safetools._guard.scope import Scope, with_names
+from safetools._guard.stand_in import unpacked
 from safetools._guard.untranslated import check_untranslated
 from safetools._tools.keys import BUILTINS, squashed
 
@@ -24,9 +25,6 @@ _KNOWN_FIELDS = frozenset(
 )
 
 
-_CARRIED = "safetools:input-schema"
-
-
 def builtins(kinds: Iterable[object]) -> OtherTools:
     """Built-in tools, by their keys or types."""
     names = set(map(squashed, kinds))
@@ -35,20 +33,6 @@ def builtins(kinds: Iterable[object]) -> OtherTools:
         callable_builtins=any(name.startswith(("computer", "mcp", "toolsearch")) for name in names),
         has_effects=any(name.startswith("mcp") or name not in BUILTINS for name in names),
     )
-
-
-def stand_in(schema: Any) -> Json:
-    """A schema that carries an MCP tool's own through the SDK's conversion, which would lose it."""
-    return {"type": "object", "default": {_CARRIED: schema}}
-
-
-def _with_real_schemas(declarations: list[Any]) -> list[Any]:
-    real = list(declarations)
-    for index, declaration in enumerate(declarations):
-        schema = declaration.get(TYPED_FIELD) if type(declaration) is dict else None
-        if type(schema) is dict and (carried := get(schema.get("default"), _CARRIED)) is not None:
-            real[index] = {**without(declaration, TYPED_FIELD), JSON_FIELD: carried}
-    return real
 
 
 def tools_to_wire(guard: Guard, holder: Json, to: Destination) -> tuple[Json, KnownTools]:
@@ -71,7 +55,7 @@ def tools_to_wire(guard: Guard, holder: Json, to: Destination) -> tuple[Json, Kn
         if others:
             other_keys += others
             check_untranslated(guard, {"tools": others})
-    given, declarations = declarations, _with_real_schemas(declarations)
+    given, declarations = declarations, list(map(unpacked, declarations))
     known = guard.checker.check(declarations, is_gemini=True, to=to)
     if known.rewritten or declarations != given:
         wire = on_the_wire(declarations, known)

@@ -1,4 +1,4 @@
-"""`Draft`: a request's history as a private copy, in which faults are found and mended."""
+"""`RequestDraft`: a request's history as a private copy, in which faults are found and mended."""
 
 import itertools
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ class Content:
         return each(self.parts, "functionResponse")
 
 
-class Draft:
+class RequestDraft:
     """A request to `resource`, with contents, parts and results that may be changed in place.
 
     `rejection` is what Gemini has said of it, or of requests like it. `refused_signatures` are

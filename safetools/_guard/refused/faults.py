@@ -16,7 +16,7 @@ from safetools._base.fields import GROUP_KEYS, Json, each, get, keys_in, spellin
 from safetools._base.names import as_much_as_a_name, counted, quoted
 from safetools._base.rule_table import github
 from safetools._guard.generate.media import fits_in_a_result
-from safetools._guard.refused.draft import Content, Draft
+from safetools._guard.refused.draft import Content, RequestDraft
 
 SIGNATURE_STAND_IN = "skip_thought_signature_validator"
 _OPENING = "(The conversation before this point is left out.)"
@@ -37,15 +37,17 @@ class Fault(NamedTuple):
     """One kind of fault. `change` says what to do in the application."""
 
     name: str
-    find: Callable[[Draft], Iterator[Spot]]
-    mend: Callable[[Draft, list[Any]], None] | None  # given the targets of all its spots
+    find: Callable[[RequestDraft], Iterator[Spot]]
+    mend: Callable[[RequestDraft, list[Any]], None] | None  # given the targets of all its spots
     change: str
     sources: Sequence[str]
     can_be_silent: bool = False  # Gemini may answer it with HTTP 200, and a useless turn
 
 
 def _named(holder: Json) -> str:
-    return quoted(as_much_as_a_name(str(holder.get("name")), ()))
+    """A tool's name for a note. A model may have made it up, and an alias would disguise that."""
+    name = str(holder.get("name"))
+    return quoted("*" if name.endswith("_") else as_much_as_a_name(name, ()))
 
 
 def _call(part: Json) -> Json:
@@ -53,7 +55,7 @@ def _call(part: Json) -> Json:
     return call
 
 
-def _is_gemini_3(draft: Draft, or_said: str) -> bool:
+def _is_gemini_3(draft: RequestDraft, or_said: str) -> bool:
     return bool(_FROM_GEMINI_3.search(draft.resource)) or or_said in draft.rejection.lower()
 
 
@@ -62,13 +64,13 @@ def _drop(holder: Json, field: str) -> None:
         holder.pop(key, None)
 
 
-def _tool_roles(draft: Draft) -> Iterator[Spot]:
+def _tool_roles(draft: RequestDraft) -> Iterator[Spot]:
     for content in draft.contents:
         if content.role in ("tool", "function"):
             yield Spot(content.place, f"has the role {quoted(content.role)}", content)
 
 
-def _as_the_users(draft: Draft, contents: list[Content]) -> None:
+def _as_the_users(draft: RequestDraft, contents: list[Content]) -> None:
     for content in contents:
         content.role = "user"
 
@@ -77,28 +79,28 @@ def _is_empty(part: Json) -> bool:
     return all(value in (None, "") for key, value in part.items() if key != "thought")
 
 
-def _has_empty_end(draft: Draft) -> bool:
+def _has_empty_end(draft: RequestDraft) -> bool:
     """Whether the user's last message is empty. Without it, the model would go on from its own."""
     last = list(draft.runs())[-1:]
     parts = (part for run in last for content in run for part in content.parts)
     return any(not run[0].is_the_models for run in last) and all(map(_is_empty, parts))
 
 
-def _empty_parts(draft: Draft) -> Iterator[Spot]:
+def _empty_parts(draft: RequestDraft) -> Iterator[Spot]:
     for content in draft.contents[: -1 if _has_empty_end(draft) else None]:
         if not content.parts or any(map(_is_empty, content.parts)):
             words = "has an empty part" if content.parts else "has no parts"
             yield Spot(content.place, words, content)
 
 
-def _leave_out(draft: Draft, contents: list[Content]) -> None:
+def _leave_out(draft: RequestDraft, contents: list[Content]) -> None:
     for content in contents:
         content.parts = [part for part in content.parts if not _is_empty(part)]
     emptied = {content for content in contents if not content.parts}
     draft.contents = [content for content in draft.contents if content not in emptied]
 
 
-def _split_turns(draft: Draft) -> Iterator[Spot]:
+def _split_turns(draft: RequestDraft) -> Iterator[Spot]:
     for before, run in itertools.pairwise([[], *draft.runs()]):
         answering = [index for index, content in enumerate(run) if content.results]
         if run[1:] and any(content.calls for content in run):
@@ -108,14 +110,14 @@ def _split_turns(draft: Draft) -> Iterator[Spot]:
             yield Spot(run[answering[-1]].place, words, run[: answering[-1] + 1])
 
 
-def _join(draft: Draft, runs: list[list[Content]]) -> None:
+def _join(draft: RequestDraft, runs: list[list[Content]]) -> None:
     for first, *rest in runs:
         first.parts += (part for content in rest for part in content.parts)
     joined = {content for run in runs for content in run[1:]}
     draft.contents = [content for content in draft.contents if content not in joined]
 
 
-def _unpaired_results(draft: Draft) -> Iterator[Spot]:
+def _unpaired_results(draft: RequestDraft) -> Iterator[Spot]:
     for asking, answering in draft.rounds():
         if asking and answering:
             for result, call in _pairs([*map(_call, asking.calls)], answering.results):
@@ -142,7 +144,7 @@ def _agree(result: Json, call: Json) -> bool:
     return all(result.get(k) in (None, "", call.get(k) or result.get(k)) for k in ("name", "id"))
 
 
-def _pair(draft: Draft, pairs: list[tuple[Json, Json]]) -> None:
+def _pair(draft: RequestDraft, pairs: list[tuple[Json, Json]]) -> None:
     for result, call in pairs:
         result.update({key: call[key] for key in ("name", "id") if call.get(key)})
 
@@ -151,14 +153,14 @@ def _is_result(part: Json) -> bool:
     return get(part, "functionResponse") is not None
 
 
-def _parts_after_results(draft: Draft) -> Iterator[Spot]:
+def _parts_after_results(draft: RequestDraft) -> Iterator[Spot]:
     for content in draft.contents:
         kinds = list(map(_is_result, content.parts))
         if True in kinds and not all(kinds[kinds.index(True) :]):
             yield Spot(content.place, "has text or media after a result", content)
 
 
-def _set_apart(draft: Draft, contents: list[Content]) -> None:
+def _set_apart(draft: RequestDraft, contents: list[Content]) -> None:
     """Media goes into the result before it if it can, and all else into a content of its own."""
     later = {content: Content(content.place, "user", []) for content in contents}
     for content, rest in later.items():
@@ -177,7 +179,7 @@ def _set_apart(draft: Draft, contents: list[Content]) -> None:
         draft.contents += [content, later[content]] if has_rest else [content]
 
 
-def _references(draft: Draft) -> Iterator[Spot]:
+def _references(draft: RequestDraft) -> Iterator[Spot]:
     for content in draft.contents if _is_gemini_3(draft, "display_name") else ():
         for result in content.results:
             media = each(result, "parts", "inlineData") + each(result, "parts", "fileData")
@@ -186,23 +188,23 @@ def _references(draft: Draft) -> Iterator[Spot]:
                 yield Spot(content.place, f"has `$ref` in its result for {_named(result)}", result)
 
 
-def _as_text(draft: Draft, results: list[Json]) -> None:
+def _as_text(draft: RequestDraft, results: list[Json]) -> None:
     for result in results:
         result["response"] = {"output": json.dumps(result["response"], ensure_ascii=False)}
 
 
-def _opening_calls(draft: Draft) -> Iterator[Spot]:
+def _opening_calls(draft: RequestDraft) -> Iterator[Spot]:
     for first in draft.contents[: not draft.is_partial]:
         for part in first.calls[:1]:
             words = f"has a call to {_named(_call(part))} that follows no message of the user's"
             yield Spot(first.place, words)
 
 
-def _open(draft: Draft, targets: list[None]) -> None:
+def _open(draft: RequestDraft, targets: list[None]) -> None:
     draft.contents.insert(0, Content(draft.contents[0].place, "user", [{"text": _OPENING}]))
 
 
-def _refused_signatures(draft: Draft) -> Iterator[Spot]:
+def _refused_signatures(draft: RequestDraft) -> Iterator[Spot]:
     for content in draft.contents:
         for part in content.parts:
             signature = get(part, "thoughtSignature")
@@ -212,7 +214,7 @@ def _refused_signatures(draft: Draft) -> Iterator[Spot]:
                 )
 
 
-def _unsigned_calls(draft: Draft) -> Iterator[Spot]:
+def _unsigned_calls(draft: RequestDraft) -> Iterator[Spot]:
     """Gemini checks the first call of each step, in the steps since the user last spoke."""
     present: list[Content] = []
     for content in draft.contents if _is_gemini_3(draft, "signature") else ():
@@ -227,7 +229,7 @@ def _unsigned_calls(draft: Draft) -> Iterator[Spot]:
                 yield Spot(content.place, words, part)
 
 
-def _sign(draft: Draft, parts: list[Json]) -> None:
+def _sign(draft: RequestDraft, parts: list[Json]) -> None:
     for part in parts:
         _drop(part, "thoughtSignature")
         if get(part, "functionCall"):
@@ -238,40 +240,42 @@ def _sign(draft: Draft, parts: list[Json]) -> None:
 _FLAG = "includeServerSideToolInvocations"
 
 
-def _builtins_beside_functions(draft: Draft) -> Iterator[Spot]:
+def _builtins_beside_functions(draft: RequestDraft) -> Iterator[Spot]:
     is_asked = any(spelling in draft.rejection for spelling in spellings(_FLAG))
     kinds = {key in GROUP_KEYS for tool in each(draft.request, "tools") for key in tool}
     if is_asked and len(kinds) == 2 and not get(draft.request, "toolConfig", _FLAG):
         yield Spot("tools", "has built-in tools beside functions")
 
 
-def _set_the_flag(draft: Draft, targets: list[None]) -> None:
+def _set_the_flag(draft: RequestDraft, targets: list[None]) -> None:
     request, settings = dict(draft.request), dict(get(draft.request, "toolConfig") or {})
     _drop(request, "toolConfig")
     _drop(settings, _FLAG)
     draft.request = {**request, "toolConfig": {**settings, _FLAG: True}}
 
 
-def _unanswered_calls(draft: Draft) -> Iterator[Spot]:
+def _unanswered_calls(draft: RequestDraft) -> Iterator[Spot]:
     for asking, answering in draft.rounds():
         calls = [_call(part) for part in asking.calls] if asking else []
         results = answering.results if answering else []
-        asked, given = (Counter(map(_named, side)) for side in (calls, results))
+        asked, given = (Counter(str(e.get("name")) for e in side) for side in (calls, results))
         is_named = all(result.get("name") not in (None, "", "*") for result in results)
         if asking and (len(calls) != len(results) or (is_named and asked != given)):
             words = f"has {counted(len(calls), 'call')}, and is followed by "
             words += f"{counted(len(results), 'response')}; they differ for "
-            yield Spot(asking.place, words + next(iter((asked - given) or (given - asked))))
+            yield Spot(
+                asking.place, words + _named({"name": min((asked - given) or (given - asked))})
+            )
 
 
-def _stray_results(draft: Draft) -> Iterator[Spot]:
+def _stray_results(draft: RequestDraft) -> Iterator[Spot]:
     for asking, answering in draft.rounds():
         if answering and not (asking or (draft.is_partial and answering is draft.contents[0])):
             words = f"has a response for {_named(answering.results[0])} that follows no call"
             yield Spot(answering.place, words)
 
 
-def _unidentified_results(draft: Draft) -> Iterator[Spot]:
+def _unidentified_results(draft: RequestDraft) -> Iterator[Spot]:
     for asking, answering in draft.rounds():
         if answering:
             ids = {str(_call(part).get("id") or "") for part in asking.calls} if asking else set()
@@ -283,7 +287,7 @@ def _unidentified_results(draft: Draft) -> Iterator[Spot]:
                     yield Spot(answering.place, "has a result without its call's name or id")
 
 
-def _shared_ids(draft: Draft) -> Iterator[Spot]:
+def _shared_ids(draft: RequestDraft) -> Iterator[Spot]:
     places: dict[str, str] = {}
     for content in draft.contents:
         for call_id in (str(_call(part)["id"]) for part in content.calls if _call(part).get("id")):
@@ -292,12 +296,12 @@ def _shared_ids(draft: Draft) -> Iterator[Spot]:
             places[call_id] = content.place
 
 
-def _empty_end(draft: Draft) -> Iterator[Spot]:
+def _empty_end(draft: RequestDraft) -> Iterator[Spot]:
     if _has_empty_end(draft):
         yield Spot(draft.contents[-1].place, "is the last message, and is empty")
 
 
-def _models_end(draft: Draft) -> Iterator[Spot]:
+def _models_end(draft: RequestDraft) -> Iterator[Spot]:
     for last in draft.contents[-1:] if _is_gemini_3(draft, "model turn") else ():
         if last.is_the_models and not last.calls:
             yield Spot(last.place, "is the model's, and ends the history")
@@ -426,7 +430,7 @@ class Found(NamedTuple):
         return f"{first.place} {first.words}{more}. {self.fault.change}"
 
 
-def examine(draft: Draft, faults: Sequence[Fault] = FAULTS) -> list[Found]:
+def examine(draft: RequestDraft, faults: Sequence[Fault] = FAULTS) -> list[Found]:
     """The faults of a draft, which is left with all those mended that can be."""
     found = []
     for fault in faults:
@@ -438,4 +442,4 @@ def examine(draft: Draft, faults: Sequence[Fault] = FAULTS) -> list[Found]:
 
 
 def causes_of_silence(request: Any, resource: str) -> list[Found]:
-    return [each for each in examine(Draft(request, resource)) if each.fault.can_be_silent]
+    return [each for each in examine(RequestDraft(request, resource)) if each.fault.can_be_silent]

@@ -11,7 +11,7 @@ from safetools._base.fields import Json
 from safetools._base.log import first_time, log
 from safetools._base.names import printable, shortened
 from safetools._guard.known import Refusal
-from safetools._guard.refused.draft import Draft
+from safetools._guard.refused.draft import RequestDraft
 from safetools._guard.refused.faults import UNPAIRED_RESULT, Found, examine
 from safetools._guard.refused.notes import notes_on_request
 from safetools._guard.scope import Scope
@@ -37,7 +37,7 @@ class Mending:
         if not (refusals := self._memory.get(self._sent.resource)):
             return None
         self._remembered = " ".join(each.text for each in refusals)
-        draft = Draft(self._sent.body, self._sent.resource, self._remembered)
+        draft = RequestDraft(self._sent.body, self._sent.resource, self._remembered)
         present = set(draft.signatures())
         fitting = [each for each in refusals if each.signatures <= present]
         self._signatures = self._signatures.union(*(each.signatures for each in fitting))
@@ -66,7 +66,7 @@ class Mending:
 
     def paired(self, body: Json) -> Json:
         """A retry with its results paired to their calls, which may be why the model was silent."""
-        found = examine(draft := Draft(body, self._sent.resource), [UNPAIRED_RESULT])
+        found = examine(draft := RequestDraft(body, self._sent.resource), [UNPAIRED_RESULT])
         self._log(found)
         return draft.body() if found else body
 
@@ -95,9 +95,9 @@ class Mending:
             notes.append(printable(f"safetools: the request was mended ({names}) and {outcome}"))
         return notes
 
-    def _examined(self, rejection: str) -> tuple[Draft, list[Found]]:
+    def _examined(self, rejection: str) -> tuple[RequestDraft, list[Found]]:
         said = " ".join([self._remembered, *self._rejections, rejection])
-        draft = Draft(self._sent.body, self._sent.resource, said)
+        draft = RequestDraft(self._sent.body, self._sent.resource, said)
         is_any = _BAD_SIGNATURE.search(rejection.lower())  # it does not say which
         draft.refused_signatures = frozenset(draft.signatures()) if is_any else self._signatures
         return draft, [] if _NOT_THE_HISTORY.search(rejection) else examine(draft)

@@ -7,7 +7,7 @@ from typing import Any
 from safetools._base.fields import get, listed
 from safetools._base.names import counted, printable, quoted
 from safetools._check.tool import check
-from safetools._guard.refused.draft import Draft
+from safetools._guard.refused.draft import RequestDraft
 from safetools._guard.refused.faults import Found, examine
 from safetools._guard.scope import Scope
 
@@ -26,7 +26,7 @@ def notes_on_request(
     rejection: str, request: Any, scope: Scope, found: list[Found] | None = None
 ) -> Iterator[str]:
     """Notes that say what a 400 may be about, the history first. `request` is as it was sent."""
-    about_history = examine(Draft(request, "", rejection)) if found is None else found
+    about_history = examine(RequestDraft(request, "", rejection)) if found is None else found
     yield from (printable(f"safetools: {fault}") for fault in about_history)
     places = {match.groups(): match[0] for match in _DECLARATION.finditer(rejection)}
     if "too many states" in rejection.lower():

@@ -94,8 +94,13 @@ class Attempt:
         elif verdict.kind.is_healthy:
             self.scope.guard.backoff.reset(self.sent.model)
 
-    def count(self, *, retried: bool) -> Verdict | None:
-        """Log what is odd about the turn, and give it to `on_turn` and the record."""
+    def count(
+        self, *, retried: bool, first: "Attempt | None" = None, is_taken: bool = True
+    ) -> Verdict | None:
+        """Log what is odd about the turn, and give it to `on_turn` and the record.
+
+        A retry's line also says what its `first` attempt was, and whether it took that one's place.
+        """
         if not (verdict := self.verdict()):
             return None
         self.is_judged, scope, guard = True, self.scope, self.scope.guard
@@ -103,7 +108,9 @@ class Attempt:
         if self.number == 1 and self.sent.expectation.follows_results:
             log_loops(self.reply, scope, self.sent)
         if self.offers_functions and (guard.on_turn or guard.recorders):
-            guard.count(self._turn(verdict, retried))
+            lost = first.verdict() if first and first is not self else None
+            of_a_retry = {"first": lost.kind.name, "is_taken": is_taken} if lost else {}
+            guard.count(self._turn(verdict, retried), **of_a_retry)
         if retried:
             about = {**self.about(verdict), "attempt": self.number, "tokens": self.reply.tokens}
             log("warning", "safetools.retried", **about)
