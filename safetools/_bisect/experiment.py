@@ -25,7 +25,7 @@ from safetools._client.sdk.proxy import models_of
 from safetools._guard.generate.parts import AnswerParts
 from safetools._guard.guard import Guard
 from safetools._guard.scope import Scope, with_names
-from safetools._guard.turns.outcomes import kinds_of_loss
+from safetools._guard.turns.outcomes import KINDS, kinds_of_loss
 from safetools._toolbox.registered import builtin_tool
 from safetools._tools.declaration import Declaration
 from safetools._tools.keys import SCHEMA_KEYS
@@ -282,7 +282,7 @@ def run(
     def fails(indexes: Sequence[int], rename: Mapping[str, str]) -> bool:
         turns.clear()
         arguments = {"model": request.model, **request.with_tools(indexes)}
-        if {*request.kinds} == {"cut-off"}:  # only a stream can be
+        if {kind.needs_a_stream for kind in KINDS if kind.name in request.kinds} == {True}:
             chunks = models(FrozenMap(rename)).generate_content_stream(**arguments)
             response = [types.GenerateContentResponse(), *chunks][-1]
         else:

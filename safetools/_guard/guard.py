@@ -25,7 +25,8 @@ from safetools._base.record import Recorder
 from safetools._base.turn import LOSSES, Api, NameSafety, Turn
 from safetools._guard.checker import Checker, Mode
 from safetools._guard.history import History
-from safetools._guard.known import NO_TOOLS, KnownTools, Memory
+from safetools._guard.known import NO_TOOLS, KnownTools
+from safetools._guard.memory import Memory
 from safetools._guard.turns.limits import Backoff
 
 OnMalformed = Literal["log", "raise"] | Callable[[MalformedCallError], object]

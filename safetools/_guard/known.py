@@ -1,22 +1,15 @@
-"""Sets of checked tools, and the memory of which set a cache or other server-side id holds."""
+"""`KnownTools`: a set of checked tools, with what was offered beside them."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 from safetools._base.locks import lazy
 from safetools._base.log import first_time, log
-from safetools._base.lru import Lru, fingerprint
 from safetools._base.turn import NameSafety
 from safetools._check.tool import CheckedTool
 
 _serial_numbers = itertools.count()
-
-
-_ID_BYTES = 32_000_000
-_TOOL_BYTES = 64_000_000
-_STREAM_BYTES = 8_000_000
 
 
 @dataclass(frozen=True)
@@ -115,68 +108,3 @@ def log_renames(tool: CheckedTool) -> None:
 def log_move(tool: str, field: str, reason: str) -> None:
     if first_time("moved", tool, field, reason):
         log("info", "safetools.moved", tool=tool, field=field, reason=reason)
-
-
-class StoredCalls(NamedTuple):
-    """The calls of an interaction that the server holds, as steps."""
-
-    steps: list[Any]
-    errors: list[Any]  # the results of its wrong calls, which the application never got
-    answered_id: object  # the interaction whose calls its input answered
-
-
-class Refusal(NamedTuple):
-    """A 400 that was cured by mending these faults, and by replacing these signatures."""
-
-    faults: frozenset[str]
-    signatures: frozenset[str]
-    text: str
-
-
-class Memory:
-    """The tools behind each cache, batch, interaction and Live handle, and open streams' state.
-
-    Many ids share one set of tools, so the two are bounded apart. What has been dropped is
-    recalled as `UNSEEN`, like what another process has sent.
-    """
-
-    def __init__(self) -> None:
-        self._ids: Lru[tuple[int, ...]] = Lru(_ID_BYTES)
-        self._tools: Lru[KnownTools] = Lru(_TOOL_BYTES)
-        self.batches: Lru[Any] = Lru(_ID_BYTES)  # what a batch's answers are matched and judged by
-        self.refusals: Lru[tuple[Refusal, ...]] = Lru(_STREAM_BYTES)  # by the model
-        self.streams: Lru[Any] = Lru(_STREAM_BYTES)  # what a turn needs to be resumed
-
-    def remember(self, kind: str, name: object, *sets: KnownTools) -> None:
-        if not isinstance(name, str) or not name:
-            return
-        for known in set(sets):
-            self._tools.put(known.serial_number, known, known.size)
-        numbers = tuple(known.serial_number for known in sets)
-        self._ids.put(_key(kind, name), numbers, len(name) + 8 * len(numbers))
-
-    def store_calls(self, interaction_id: str, calls: StoredCalls) -> None:
-        self.streams.put((interaction_id, "calls"), calls, len(fingerprint(calls) or b""))
-
-    def stored_calls(self, interaction_id: object) -> StoredCalls | None:
-        return self.streams.get((str(interaction_id), "calls")) if interaction_id else None
-
-    def recall(self, kind: str, name: object) -> KnownTools:
-        """The tools under one id. With no id, there are none."""
-        if name is None or name == "":
-            return NO_TOOLS
-        return next(iter(self.recall_all(kind, name)), UNSEEN)
-
-    def recall_all(self, kind: str, name: object) -> Sequence[KnownTools]:
-        numbers = self._ids.get(_key(kind, str(name))) or ()
-        return [self._tools.get(number) or UNSEEN for number in numbers]
-
-
-def token_key(token: object) -> int:
-    """A continuation token as a key. The SDK sends it back in the other alphabet of base 64."""
-    return hash(str(token).rstrip("=").replace("+", "-").replace("/", "_"))
-
-
-def _key(kind: str, name: str) -> tuple[str, str]:
-    # Vertex names a cache by project number in answers, and by project id in requests.
-    return kind, name.rpartition("/")[2] if kind == "cache" else name

@@ -9,12 +9,13 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from safetools._base.record import RECORD_VERSION
+from safetools._guard.turns.outcomes import KINDS
 
 LATEST = 100  # turns that are kept by their time
 _MOST_BLOCKS = 256
 _MOST_TOOLS = 10_000  # a model can make up any number of names
 _MOST_OPEN = 1000  # requests of one kind whose retry is yet to be read
-_MAY_END_IN_PROSE = ("empty", "cut-off")  # after any other loss, the model had meant to call
+_MAY_END_IN_PROSE = {kind.name for kind in KINDS if kind.can_be_retried and not kind.tried_to_call}
 # Each type of line, with fields that tell it from another program's line of that type.
 _TYPES = {
     "turn": {"is_lost"},

@@ -9,17 +9,17 @@ from typing import NamedTuple
 
 from safetools._base.fields import Json
 from safetools._base.rule_table import RULES, Grade
+from safetools._guard.turns.outcomes import KINDS
 from safetools._report.counts import Counts, RecordedFinding
 from safetools._report.statistics import SIGNIFICANCE, Sample, Verdict, compare, interval
 from safetools._report.turns import Turns
 
-_CURED_BY_NAMES = {"malformed", "altered", "leaked", "empty"}
-_BY_KIND = {
+_CURED_BY_NAMES = {kind.name for kind in KINDS if kind.is_lost and not kind.remedy}
+_CURED_BY_RETRIES = {kind.name for kind in KINDS if kind.tried_to_call or kind.may_be_chance}
+_BY_KIND: dict[str, str] = {
     "refused": "settle what the guard refuses, with --auto-rename if that is an unsafe name",
     "rejected": "read the notes on Gemini's 400s, some of which the guard mends unless it observes",
-    "stopped": "allow more output tokens or less thinking, since the model is being stopped",
-    "cut-off": "look for a time limit in a proxy, since streams are being cut off",
-    "unexpected": "offer the tools that the model asks for, or take them out of the prompt",
+    **{kind.name: kind.remedy for kind in KINDS if kind.remedy},
 }
 
 
@@ -102,11 +102,7 @@ def _next_step(turns: Turns) -> str:
         re.match(r"guard\b(?!.*(retry_mal|act_on))", each) for each in turns.by("label")
     )
     has_retries = is_default or turns.count(lambda kind: kind.retried)
-    if (
-        can_be_retried
-        and worst not in ("stopped", "cut-off", "rejected", "refused")
-        and not has_retries
-    ):
+    if can_be_retried and worst in _CURED_BY_RETRIES and not has_retries:
         return "let the guard retry, which it does without --observe and --retry-malformed 0"
     if worst in _BY_KIND:
         return _BY_KIND[worst]

@@ -4,17 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
-CollapseForm = Literal[
-    "malformed",
-    "malformed-response",
-    "altered",
-    "unexpected",
-    "leaked",
-    "empty",
-    "cut-off",
-    "stopped",
-    "blocked",
-]
+from safetools._base.turn import LossKind
+
+CollapseForm = Literal[LossKind, "malformed-response", "blocked"]
 
 
 @dataclass(frozen=True)

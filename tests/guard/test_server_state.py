@@ -3,7 +3,7 @@
 import pytest
 
 from safetools import SchemaNameError, TranslationError
-from safetools._guard import known
+from safetools._guard import memory
 from safetools.testing import Call
 
 from support import IS_OLD_SDK, ask, config, obj, sync, tool
@@ -146,7 +146,7 @@ def test_another_clients_batch_spoils_neither_a_listing_nor_its_names(gemini):
 
 
 def test_what_no_longer_fits_in_memory_is_unknown_and_not_guessed(gemini, monkeypatch):
-    monkeypatch.setattr(known, "_ID_BYTES", 1000)
+    monkeypatch.setattr(memory, "_ID_BYTES", 1000)
     client = gemini.guarded(auto_rename=True)
     names = [client.caches.create(model="m", config=config(SEND)).name for _ in range(10)]
     assert list(ask(client, cached_content=names[-1]).function_calls[0].args) == ["from"]

@@ -33,14 +33,14 @@ _REQUEST_INDEX = re.compile(r"requests\[(\d{1,9})\]")
 _FAILED_PRECONDITION = 9
 
 
-class _Asked(NamedTuple):
+class Asked(NamedTuple):
     """What one request of a batch expects, and the tools whose results it ends with."""
 
     expectation: Expectation = Expectation()
     has_run: frozenset[str] = frozenset()
 
 
-_Requests = dict[tuple[KnownTools, _Asked], None]  # the distinct ones, in order
+_Requests = dict[tuple[KnownTools, Asked], None]  # the distinct ones, in order
 
 
 class BatchExchange(Exchange):
@@ -52,14 +52,14 @@ class BatchExchange(Exchange):
         self._model = model
         self.guard = guard
         self._requests: list[tuple[Json, Scope]] = []
-        self._expectations: list[tuple[int | None, _Asked]] = []
+        self._expectations: list[tuple[int | None, Asked]] = []
         check_untranslated(guard, edit(body, (*_ENTRIES, "request"), lambda request: {}))
         super().__init__(guard, edit(body, _ENTRIES, self._entry))
 
     def _entry(self, entry: Json) -> Any:
         def translate(request: Json) -> Json:
             wire, scope = request_to_wire(self.guard, request, self._model)
-            asked = _Asked(expectation(wire), Past(scope, lambda: wire).just_run)
+            asked = Asked(expectation(wire), Past(scope, lambda: wire).just_run)
             self._requests.append((wire, scope))
             self._expectations.append((_metadata(entry), asked))
             return wire
@@ -83,7 +83,8 @@ class BatchExchange(Exchange):
         if self._requests:
             name = get(answer, "name")
             guard.memory.remember("batch", name, *(scope.offered for _, scope in self._requests))
-            guard.memory.batches.put(str(name), self._expectations, 100 * len(self._expectations))
+            size = 100 * len(self._expectations)
+            guard.memory.batch_requests.put(str(name), self._expectations, size)
         answer = edit(answer, ("operations",), lambda batch: _Answers(guard, batch, True).batch)
         return edit(answer, (), lambda batch: _Answers(guard, batch, False).batch)
 
@@ -101,7 +102,7 @@ class _Answers:
         self._model = str(get(batch, "metadata", "model") or "")
         sent = guard.memory.recall_all("batch", batch.get("name")) or [UNSEEN]
         name = str(batch.get("name"))
-        expectations = guard.memory.batches.get(name) or [(None, _Asked())] * len(sent)
+        expectations = guard.memory.batch_requests.get(name) or [(None, Asked())] * len(sent)
         self._by_metadata: dict[int | None, _Requests] = defaultdict(dict)
         self._all: _Requests = {}
         for known, (metadata, expected) in zip(sent, expectations, strict=False):
@@ -110,7 +111,7 @@ class _Answers:
         self._done: tuple[Any, Any] = (None, None)
         has_answers = any(each(batch, *path, "inlinedResponses") for path in _OUTPUTS)
         # A batch may be polled, and its answers are counted once.
-        self._is_news = has_answers and guard.memory.batches.add((name, "judged"), True)
+        self._is_news = has_answers and guard.memory.counted_batches.add(name, True)
         for path in _OUTPUTS:
             batch = edit(
                 batch, path, lambda output: replace(output, "inlinedResponses", self._list)

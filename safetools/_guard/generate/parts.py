@@ -8,7 +8,7 @@ from safetools._base.locks import lazy
 from safetools._check.rename import json_path
 from safetools._check.rename.translate import masked, written_twice
 from safetools._guard.history import CallIdentity, FunctionCall
-from safetools._guard.known import token_key
+from safetools._guard.memory import token_key
 from safetools._guard.scope import Scope, with_call, with_names
 from safetools._schema.node import Step
 
@@ -140,14 +140,14 @@ class Candidates:
     """Translates the candidates of one answer to `request`, whole or chunk by chunk."""
 
     def __init__(self, scope: Scope, request: Json) -> None:
-        self._streams = scope.guard.memory.streams
+        self._memory = scope.guard.memory.latest_call
         self._scope = scope
         self._contents = request.get("contents")
         self._parts: dict[str, AnswerParts] = {}
         self._seen_in_chunk = 0
         token = request.get("continuationToken")
         self.is_resumable = bool(token)
-        if token and (earlier := self._streams.get(token_key(token))):
+        if token and (earlier := self._memory.get(token_key(token))):
             self._parts_of("0").open_call = earlier
 
     def translate(self, answer: Any) -> Any:
@@ -165,5 +165,5 @@ class Candidates:
         translated = edit(candidate, ("content", "parts"), parts.part)
         if token := candidate.get("continuationToken"):
             self.is_resumable = True
-            self._streams.put(token_key(token), parts.open_call)
+            self._memory.put(token_key(token), parts.open_call)
         return translated

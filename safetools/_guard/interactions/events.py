@@ -13,13 +13,13 @@ from safetools._base.fields import Json, edit, get
 from safetools._base.names import quoted
 from safetools._guard.history import FunctionCall
 from safetools._guard.interactions.steps import Steps
-from safetools._guard.known import token_key
+from safetools._guard.memory import token_key
 
 _BYTES_PER_EVENT = 700
 
 
 @dataclass
-class _OpenCall:
+class OpenCall:
     """A call whose step has not stopped."""
 
     name: str | None  # `None` if the stream was resumed after the step began
@@ -33,12 +33,12 @@ class Events:
 
     def __init__(self, steps: Steps, token: object = None, last_event_id: object = None) -> None:
         self._steps = steps
-        self._memory = steps.scope.guard.memory.streams
+        self._memory = steps.scope.guard.memory.open_steps
         self.is_resumable = bool(token)  # the SDK has a continuation token
         self._new_bytes = 0
         self._other_steps: set[str] = set()
         key = token_key(token) if token else (steps.interaction_id, "after", last_event_id)
-        self._calls: dict[str, _OpenCall] = {
+        self._calls: dict[str, OpenCall] = {
             index: replace(call, pieces=call.pieces[:count])
             for index, call, count in self._memory.get(key) or ()
         }
@@ -103,8 +103,8 @@ class Events:
         else:  # a tool that the server runs has streamed arguments too
             self._other_steps.add(index)
 
-    def _open(self, index: str, name: str | None, call_id: str | None) -> _OpenCall:
-        self._calls[index] = _OpenCall(name, call_id, self._steps.scope.may_be_renamed(name))
+    def _open(self, index: str, name: str | None, call_id: str | None) -> OpenCall:
+        self._calls[index] = OpenCall(name, call_id, self._steps.scope.may_be_renamed(name))
         return self._calls[index]
 
     def _close(self, index: str) -> list[Json]:
@@ -125,7 +125,7 @@ class Events:
         last = call.pieces[-1]  # a stream that is resumed from its id repeats none of the text
         return [{**last, "delta": {**last["delta"], "arguments": translated}}]
 
-    def _translate(self, call: _OpenCall, text: str) -> str:
+    def _translate(self, call: OpenCall, text: str) -> str:
         try:
             written = FunctionCall(call.name, json.loads(text))
         except (ValueError, RecursionError):

@@ -13,7 +13,8 @@ from safetools._guard.interactions import editing, reading
 from safetools._guard.interactions.events import Events
 from safetools._guard.interactions.steps import DECLARING, Steps, is_function, recall_conversation
 from safetools._guard.judged import JudgedExchange
-from safetools._guard.known import NO_TOOLS, UNSEEN, Memory, OtherTools, StoredCalls
+from safetools._guard.known import NO_TOOLS, UNSEEN, OtherTools
+from safetools._guard.memory import Memory, StoredCalls
 from safetools._guard.refused.mending import Mending
 from safetools._guard.scope import Scope
 from safetools._guard.turns.attempt import Attempt
@@ -113,7 +114,7 @@ class InteractionExchange(JudgedExchange):
 
     def _fetched(self, interaction_id: str, *, is_resumed: bool) -> Attempt:
         """The attempt that is fetched. It is counted only if its creation has left that undone."""
-        created: Attempt | None = self.guard.memory.streams.get((interaction_id, "waiting"))
+        created = self.guard.memory.attempts_to_fetch.get(interaction_id)
         sent = created.sent if created else SentRequest("interactions", "", {})
         fetched = Attempt(self._scope, sent._replace(obstacle="it was only fetched"))
         fetched.is_judged = created is None or created.is_judged
@@ -147,8 +148,8 @@ class InteractionExchange(JudgedExchange):
             return
         memory, taken = self.guard.memory, self._taken
         wrong = taken.calls_to_take_out()
-        if wrong or not taken.is_judged or memory.streams.get((name, "waiting")):
-            memory.streams.put((name, "waiting"), taken, len(str(taken.sent.body)))
+        if wrong or not taken.is_judged or memory.attempts_to_fetch.get(name):
+            memory.attempts_to_fetch.put(name, taken, len(str(taken.sent.body)))
         if taken.reply.calls and taken.sent.body and taken.sent.body.get("store") is not False:
             steps = [editing.call_step(call) for call in taken.reply.calls if call not in wrong]
             errors = [

@@ -4,7 +4,8 @@ from typing import Any
 
 from safetools._base.fields import Json, edit
 from safetools._guard.history import CallIdentity, FunctionCall
-from safetools._guard.known import NO_TOOLS, UNSEEN, KnownTools, Memory
+from safetools._guard.known import NO_TOOLS, UNSEEN, KnownTools
+from safetools._guard.memory import Memory
 from safetools._guard.scope import Scope, with_call, with_names
 from safetools._schema.snapshot import snapshot
 

@@ -10,7 +10,7 @@ from typing import Any
 from safetools._base.fields import Json
 from safetools._base.log import first_time, log
 from safetools._base.names import printable, shortened
-from safetools._guard.known import Refusal
+from safetools._guard.memory import Refusal
 from safetools._guard.refused.draft import RequestDraft
 from safetools._guard.refused.faults import UNPAIRED_RESULT, Found, examine
 from safetools._guard.refused.notes import notes_on_request

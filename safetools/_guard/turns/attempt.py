@@ -16,7 +16,7 @@ from safetools._base.policy import as_options
 from safetools._base.rule_table import PRECAUTION
 from safetools._base.turn import LossKind, Turn
 from safetools._check.tool import suspects
-from safetools._guard.known import token_key
+from safetools._guard.memory import token_key
 from safetools._guard.refused.faults import causes_of_silence
 from safetools._guard.scope import Scope
 from safetools._guard.turns.loops import log_loops
@@ -142,7 +142,7 @@ class Attempt:
 
     def go_on_from(self, token: object) -> None:
         """Take up the turn that the request with this continuation token goes on with."""
-        earlier: Reply | None = self.scope.guard.memory.streams.get(("turn", token_key(token)))
+        earlier = self.scope.guard.memory.replies_so_far.get(token_key(token))
         if earlier is None:  # its beginning is not known, so silence now may follow an answer
             self.is_judged = True
             return
@@ -153,8 +153,8 @@ class Attempt:
         if self.reply.continuation:
             pieces = (text for said in self.reply.candidates.values() for text in said.text)
             size = sum(_BYTES_PER_PIECE + len(text) for text in pieces)
-            key = "turn", token_key(self.reply.continuation)
-            self.scope.guard.memory.streams.put(key, self.reply, size)
+            key = token_key(self.reply.continuation)
+            self.scope.guard.memory.replies_so_far.put(key, self.reply, size)
 
 
 class Loss:

@@ -103,6 +103,8 @@ class OutcomeKind(NamedTuple):
     may_be_chance: bool = False  # so that the first retry is the same request
     tried_to_call: bool = False
     may_be_done: bool = False  # the model need not have wanted a call, so a retry may repeat none
+    needs_a_stream: bool = False
+    remedy: str = ""  # what a report says to do, where no rename can help
 
     @property
     def is_lost(self) -> bool:
@@ -152,6 +154,7 @@ KINDS = (
         line="Your last function call was to a tool that is not offered, so it was not made. Call "
         "one that is, or answer in text.",
         tried_to_call=True,
+        remedy="offer the tools that the model asks for, or take them out of the prompt",
     ),
     OutcomeKind("called", 9, lambda turn: turn.said.has_whole_call),
     OutcomeKind("blocked", 7, _is_blocked),
@@ -176,6 +179,8 @@ KINDS = (
         "look for a time limit in a proxy, or ask for a whole answer in place of a stream",
         can_be_retried=True,
         may_be_done=True,
+        needs_a_stream=True,
+        remedy="look for a time limit in a proxy, since streams are being cut off",
     ),
     OutcomeKind(
         "answered", 8, lambda turn: turn.has_answer and turn.reason in _NORMAL | _OUT_OF_TOKENS
@@ -198,6 +203,7 @@ KINDS = (
         "was stopped before a call or an answer",
         "a retry would end the same way: after MAX_TOKENS, allow more output budget "
         "(max_output_tokens) or less thinking; for any other reason, try `safetools bisect`",
+        remedy="allow more output tokens or less thinking, since the model is being stopped",
     ),
 )
 
