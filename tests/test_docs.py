@@ -9,6 +9,8 @@ from collections import Counter
 import pytest
 
 from safetools import Toolbox
+from safetools._base import log
+from safetools._base.lru import Lru
 from safetools._tools import shapes
 
 from support import ROOT, needs_aliases, obj, python
@@ -95,8 +97,12 @@ def test_the_rest_of_the_frameworks_page_runs(run, section):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8")):
-        assert (page.parent / target).exists()
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        headings = re.findall(r"^#+ (.+)", (page.parent / (file or page)).read_text("utf-8"), re.M)
+        assert anchor in [
+            "",
+            *(re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings),
+        ]
 
 
 def test_ci_calls_the_readmes_commands():
@@ -110,10 +116,13 @@ def test_ci_calls_the_readmes_commands():
     assert all(command in (ROOT / ".ci/run").read_text() for command in commands)
 
 
-def test_the_readme_shows_the_error_as_it_is_raised(run, capfd):
-    text = PAGES[0].read_text("utf-8")
-    run(text)
-    assert blocks(text, "text")[0] in capfd.readouterr().out
+@pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
+def test_a_page_shows_errors_and_events_as_they_come(run, capfd, caplog, monkeypatch, page):
+    monkeypatch.setattr(log, "_logged", Lru(100_000))
+    run(text := (ROOT / page).read_text("utf-8"))
+    output = capfd.readouterr().out + caplog.text
+    shown = [block.removesuffix("...\n") for block in blocks(text, "text")]
+    assert shown and all(block in output for block in shown)
 
 
 def test_the_architecture_names_files_that_exist():
@@ -165,18 +174,17 @@ with FakeGemini() as gemini:
     assert done.stdout == "True\nFalse\n", done.stderr
 
 
-def test_the_architectures_two_rules_work_as_written():
+def test_the_architectures_rule_works_as_written():
     code = "\n".join(recipe("Adding a rule"))
     done = python(
         "-c",
         f"""
 from safetools._check.rules.structure import *
-from safetools._check.rules.tools import *
 from safetools import lint
 {code}
 schema = dict(type="object", description="")
-tool = dict(name="t", description="x" * 10_001, inputSchema=schema)
+tool = dict(name="t", inputSchema=schema)
 print([(each.tool, each.rule) for each in lint(tool)])
 """,
     )
-    assert done.stdout == "[('t', 'long-description'), ('t', 'empty-description')]\n", done.stderr
+    assert done.stdout == "[('t', 'empty-description')]\n", done.stderr

@@ -90,5 +90,5 @@ def test_the_manual_shows_the_way_from_an_openapi_document_to_its_service():
     pytest.importorskip("fastmcp")
     prints_in_order(["openapi_service.py"], ["GET /messages?from=example", "['from_']", "Done."])
     source = (ROOT / "examples/openapi_service.py").read_text("utf-8")
-    own_lines = source[source.index("async def ask") : source.index("async def main")].strip()
-    assert own_lines in (ROOT / "docs/sources.md").read_text("utf-8")
+    own_lines = (ROOT / "docs/sources.md").read_text("utf-8").split("```")[1].removeprefix("python")
+    assert "add_mcp" in own_lines and own_lines in source

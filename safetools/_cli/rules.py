@@ -1,4 +1,4 @@
-"""`safetools rules`, and the rules page of the docs."""
+"""`safetools rules`, which lists and explains the rules."""
 
 import click
 

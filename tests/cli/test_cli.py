@@ -121,9 +121,14 @@ def test_rules_are_explained_with_their_evidence():
     assert run("rules", "kyword").exit_code == 2
 
 
-def test_the_rules_page_is_the_tables():
-    page = (ROOT / "docs/rules.md").read_text("utf-8")
-    assert page[page.index("### ") :] == run("rules", "--all").stdout
+def test_the_manual_lists_each_rule_under_what_it_stops():
+    errors, others, warnings = (ROOT / "docs/rules.md").read_text("utf-8").split("\n## ")[1:]
+    explained = run("rules", "--all").stdout.split("### ")[1:]
+    assert len(explained) == (errors + others + warnings).count("\n- `")
+    for page in explained:
+        name, summary, *_ = page.split("\n\n")
+        section = others if "Stops a request: no" in page else errors
+        assert f"- `{name}`: {summary}" in (warnings if "Severity: warning" in page else section)
 
 
 def test_linting_a_file_does_not_import_the_sdk():
