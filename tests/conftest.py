@@ -1,11 +1,16 @@
+import asyncio
+import functools
 import json
 import logging
 import os
 import sys
+import weakref
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import structlog
+from google.genai._api_client import BaseApiClient
 from hypothesis import HealthCheck, settings
 
 from safetools import UnsupportedSDKError, install
@@ -92,6 +97,27 @@ def _uninstall():
     yield
     if installation._current:
         installation._current.uninstall()
+
+
+@pytest.fixture(autouse=True)
+def _close_clients():
+    """Close both halves of each client. One that is collected open starts a task in any loop."""
+    clients, make = weakref.WeakSet(), BaseApiClient.__init__
+
+    @functools.wraps(make)
+    def remember(client, *arguments, **keywords):
+        make(client, *arguments, **keywords)
+        clients.add(client)
+
+    async def close():
+        for client in list(clients):
+            client.close()
+            await client.aclose()
+
+    with mock.patch.object(BaseApiClient, "__init__", remember):
+        yield
+    if clients:
+        asyncio.run(close())
 
 
 @pytest.fixture

@@ -92,10 +92,15 @@ def listed(field: Any) -> list[Any]:
 
 def keys_in(value: Any) -> Iterator[str]:
     """The object keys at every depth of a value."""
+    return (key for inner in objects_in(value) for key in inner)
+
+
+def objects_in(value: Any) -> Iterator[Json]:
+    """The objects at every depth of a value."""
     pending = [value]
     for inner in pending:
         if isinstance(inner, dict):
-            yield from inner
+            yield inner
             pending += inner.values()
-        elif isinstance(inner, list):
+        elif isinstance(inner, list | tuple):
             pending += inner

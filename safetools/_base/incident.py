@@ -20,7 +20,7 @@ _SECRET = re.compile(r"api_?key|api_?auth|auth_?config|headers|authorization", r
 _URL = re.compile(r"\A(\s*[\w+.-]+://)(?:[^/?#]*@)?([^/?#]*)([^?#]*).*", re.DOTALL)
 # Addresses that are of no use without credentials of their own, and that `bisect` needs.
 _HAS_NO_SECRET = re.compile(
-    r"gs://[^?#]*|https://(www\.)?(youtube\.com/watch\?v=|youtu\.be/)[\w-]+"
+    r"gs://[^?#]*|https://(www\.)?(youtube\.com/(watch\?v=|shorts/)|youtu\.be/)[\w-]+([?&]t=\w+)?"
     r"|(https://generativelanguage\.googleapis\.com/\w+/)?files/[\w-]+"
 )
 _FILE_NAME = re.compile(r"/[A-Za-z_-]{1,16}\.\w{1,5}\Z")  # too short and plain to be a token

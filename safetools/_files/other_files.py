@@ -20,7 +20,9 @@ _KEY = rb"""["']?([\w.-]+)["']? *:(?!\S)"""
 _KEY_OF_MAPPING = re.compile(rb"^" + _KEY, re.MULTILINE)
 _KEY_OF_ITEM = re.compile(rb"^[- ] " + _KEY, re.MULTILINE)
 _TEMPLATE = re.compile(rb"^\s*\{[{%]", re.MULTILINE)
-_HELM = re.compile(rb"\{\{[^}\n]{0,200}?(?:\.(?:Values|Release|Chart)\b|\b(?:include|range) )")
+_HELM = re.compile(
+    rb"\{\{-? *(?:\.\w|(?:include|template|range) |[^}\n]{0,200}?\.(?:Values|Release|Chart)\b)"
+)
 _KEY_OF_TOOLS = re.compile(rb"^(?:- |  )?(?:description|parameters|tools) *:", re.MULTILINE)
 _SIGN_OF_TOOLS = re.compile(
     rb"""(?<![\w-])param\w*["']? *:.{0,200}?(properties["']? *:|type["']? *: *["']?(?i:object))"""

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Generator, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 from safetools._base.errors import TranslationError
-from safetools._base.turn import Api
+from safetools._base.turn import Api, NameSafety
 from safetools._guard.guard import Guard
 
 T = TypeVar("T")
@@ -68,7 +68,7 @@ class Exchange:
     error through `rejected`, and a stream through `relay`.
     """
 
-    asked: tuple[Api, str] = ("batch", "")  # the API and the model, for the record
+    asked: tuple[Api, str, NameSafety] = ("batch", "", "renamed")  # for the record
     reads_answers = False
     has_read_all = False  # the stream has said that it is over, though its line may stay open
 

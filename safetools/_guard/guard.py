@@ -95,7 +95,13 @@ class Guard:
         for recorder in self.recorders:
             recorder.request(kind, {**about, "names": names, **fields})
 
-    def note_refusal(self, error: SchemaError | TranslationError, api: Api, model: str) -> None:
+    def note_refusal(
+        self,
+        error: SchemaError | TranslationError,
+        api: Api,
+        model: str,
+        names: NameSafety = "clean",
+    ) -> None:
         """Log and record an error that is about to be raised, since a framework may swallow it."""
         if isinstance(error, SchemaError):
             tool = error.findings[0].tool
@@ -107,7 +113,7 @@ class Guard:
         name = type(error).__name__
         if self.mode != "guard":
             return
-        names: NameSafety = "unsafe" if isinstance(error, SchemaNameError) else "clean"
+        names = "unsafe" if isinstance(error, SchemaNameError) else names
         self.record("refused", api, model.rpartition("/")[2], names, {"error": name})
         if self._first_time(name, tool, *found):
             log("warning", "safetools.refused", error=name, tool=tool, findings=found[:_MOST_NAMED])
@@ -115,11 +121,16 @@ class Guard:
                 recorder.refusal(name, tool)
 
     def note_untranslated(
-        self, error: TranslationError, answer: object, api: Api, model: str
+        self,
+        error: TranslationError,
+        answer: object,
+        api: Api,
+        model: str,
+        names: NameSafety = "renamed",
     ) -> None:
         """Give an error the answer that it is about, and log it."""
         error.response = error.response or answer
-        self.note_refusal(error, api, model)
+        self.note_refusal(error, api, model, names)
 
     @contextlib.contextmanager
     def logging_errors_if_observing(self) -> Iterator[None]:

@@ -34,7 +34,7 @@ class JudgedExchange(Exchange):
     def __init__(self, first: Attempt, past: Past, deadline: Deadline) -> None:
         super().__init__(first.scope.guard, first.sent.body)
         self._first, self._past, self._deadline = first, past, deadline
-        self.asked = first.sent.api, first.sent.model
+        self.asked = first.sent.api, first.sent.model, first.scope.callable_tools.name_safety
         self._taken = first  # the attempt that the caller gets
         self._stream = Stream(first)
 

@@ -26,14 +26,6 @@ class StoredCalls(NamedTuple):
     answered_id: object  # the interaction whose calls its input answered
 
 
-class Refusal(NamedTuple):
-    """A 400 that was cured by mending these faults, and by replacing these signatures."""
-
-    faults: frozenset[str]
-    signatures: frozenset[str]
-    text: str
-
-
 class Memory:
     """The tools behind each cache, batch, interaction and Live handle, and open streams' state.
 
@@ -44,7 +36,9 @@ class Memory:
     def __init__(self) -> None:
         self._ids: Lru[tuple[int, ...]] = Lru(_ID_BYTES)
         self._tools: Lru[KnownTools] = Lru(_TOOL_BYTES)
-        self.refusals: Lru[tuple[Refusal, ...]] = Lru(_TURN_BYTES)  # by the model
+        # By the model: the sets of faults that it has refused, each with its words.
+        self.refusals: Lru[dict[frozenset[str], str]] = Lru(_TURN_BYTES)
+        self.refused_signatures: Lru[bool] = Lru(_TURN_BYTES)  # by the model and a hash
         # By a batch's name: each request with the hash of its metadata, and whether it is counted.
         self.batch_requests: Lru[list[tuple[int | None, Asked]]] = Lru(_ID_BYTES)
         self.counted_batches: Lru[bool] = Lru(_TURN_BYTES)

@@ -94,7 +94,12 @@ def as_json_schema(schema: Any) -> Any:
         respelt |= {key: as_number(respelt[key]) for key in respelt.keys() & {*COUNTS, *BOUNDS}}
         if is_null_branch(node):
             respelt = {"type": "null"}
-        if respelt.pop("nullable", False) is True:
+        if str(respelt.pop("nullable", "")).lower() in (
+            "true",
+            "yes",
+            "on",
+            "1",
+        ):  # as the SDK does
             _admit_null(respelt)
         node.schema.clear()
         node.schema.update(respelt)

@@ -43,6 +43,8 @@ class Attachments:
         try:
             text = content.decode(charset) if is_text else ""
         except (UnicodeError, LookupError):
+            text = None
+        if text is None or "\0" in text:
             cause = f"it is not text in {charset[:40]}; its type must name its charset"
             return self._left_out(media, kind, uri, cause)
         self._size += len(content)

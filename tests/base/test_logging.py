@@ -55,8 +55,8 @@ def test_under_standard_logging_the_fields_are_on_the_record(caplog):
     assert "safetools" in record.pathname and "structlog" not in record.pathname
 
 
-def test_a_refusal_is_logged_once_in_case_a_framework_swallows_it(either_way, logs):
-    client = either_way.guarded()
+def test_a_refusal_is_logged_once_in_case_a_framework_swallows_it(gemini, logs):
+    client = gemini.guarded()
     for _ in range(2):
         with pytest.raises(SchemaNameError):
             ask(client, tool(obj("in")))

@@ -27,12 +27,10 @@ def file(tmp_path):
     return tmp_path / "turns.jsonl"
 
 
-def test_a_line_is_the_turn_with_a_version_and_holds_nothing_that_was_said(either_way, file):
+def test_a_line_is_the_turn_with_a_version_and_holds_nothing_that_was_said(gemini, file):
     turns = []
-    client = either_way.guarded(
-        auto_rename=True, record=file, on_turn=turns.append, retry_malformed=1
-    )
-    either_way.script(Collapse(), ["secret", Call("send", {"from_": "secret"})])
+    client = gemini.guarded(auto_rename=True, record=file, on_turn=turns.append, retry_malformed=1)
+    gemini.script(Collapse(), ["secret", Call("send", {"from_": "secret"})])
     ask(client, SEND, contents="secret")
     assert recorded(file) == [
         {"version": 1, "type": "turn", **dataclasses.asdict(turn), "tools": ["send"], **more}
@@ -49,7 +47,8 @@ def test_each_distinct_finding_and_refusal_has_one_line(gemini, file):
         with pytest.raises(TranslationError):
             ask(gemini.guarded(record=str(file), auto_rename=True), SEND)
     about = {"rule": "keyword", "severity": "error", "tool": "send", "name": "from", "path": "from"}
-    assert [line["type"] for line in recorded(file)].count("refused") == 4
+    names = [line["names"] for line in recorded(file) if line["type"] == "refused"]
+    assert names == ["unsafe", "renamed"] * 2
     assert [line for line in recorded(file) if "time" not in line] == [
         {"version": 1, "type": "finding", **about, "alias_cures": True},
         {"version": 1, "type": "refusal", "error": "SchemaNameError", "tool": "send"},

@@ -242,3 +242,7 @@ def test_on_live_each_branch_keeps_its_own_properties_and_description():
         for each in typed["properties"]["a"]["anyOf"]
     ]
     assert found == [(["number"], "How. A card."), (["iban"], "How.")]
+
+
+def test_a_move_reads_nullable_in_quotes_as_the_sdk_does():
+    assert as_json_schema({"type": "string", "nullable": "true"}) == {"type": ["string", "null"]}

@@ -49,6 +49,8 @@ FINDINGS = [
     ("malformed-schema", "error", tool(obj({"a": {"maximun": 3}}))),
     ("malformed-schema", "error", {"name": "t", "descripton": "Does."}),
     ("malformed-schema", "error", {**tool(obj("a")), "required": ["a"]}),
+    ("malformed-schema", "error", {**tool(obj("a")), "requried": ["a"]}),
+    ("malformed-schema", "error", tool(obj({"a": {"maximum": 100, "max": 5}}))),
     ("malformed-schema", "error", {**tool(obj("a")), "additionalProperties": False}),
     ("malformed-schema", "error", {"function": tool(obj("a")), "required": ["a"]}),
     *(
@@ -234,3 +236,18 @@ def test_a_rules_sources_bear_out_its_grade(name):
     projects = {each.split("/")[3] for each in sources if each.startswith("https://github.com/")}
     assert len(projects) >= 2 * (grade is Grade.REPORTED)
     assert grade is not Grade.DOCUMENTED or any("google.genai" in each for each in sources)
+
+
+@pytest.mark.parametrize(
+    ("kind", "meant"), [("string", "maxLength"), ("array", "maxItems"), ("integer", "maximum")]
+)
+def test_the_hint_for_a_foreign_bound_fits_the_type(kind, meant):
+    (finding,) = lint(tool(obj({"a": {"type": kind, "max": 5}})))
+    assert finding.hint == f"write `{meant}`"
+
+
+def test_a_foreign_key_that_would_enforce_nothing_more_is_no_finding():
+    harmless = {"options": {"hidden": True}, "mandatory": False, "unique": True, "max": 5}
+    schema = obj({"a": {"type": "string", "maxLength": 5, **harmless}}, required=["a"])
+    for required in (False, [], ["a"]):
+        assert not lint({**tool(schema), "required": required, "behaviors": ["read-only"]})

@@ -143,3 +143,11 @@ def test_in_a_folder_a_file_that_may_be_tools_or_not_is_named(logs, name, conten
     (toolbox := Toolbox()).load("folder")
     assert [(each["rule"], Path(each["file"]).name) for each in logs] == [("unchecked-file", name)]
     assert len(toolbox.names) == 1 + tools
+
+
+@pytest.mark.parametrize(
+    ("name", "status"),
+    [('{{ template "x.name" . }}', 0), ("{{ .name }}", 0), ("{{ date range }}", 2)],
+)
+def test_only_helms_own_syntax_makes_a_template(name, status):
+    assert lint(f"name: {name}\ndescription: [A.\n", "--skip-other-files").exit_code == status

@@ -8,11 +8,6 @@ from support import LOG, ask, chunk, config, events, obj, sync, tool
 COLLAPSED = {"finishReason": "MALFORMED_FUNCTION_CALL", "finishMessage": "f(card='4111')"}
 
 
-@pytest.fixture
-def gemini(either_way):
-    return either_way
-
-
 def collapses(logs):
     return events(logs, "malformed_call")
 

@@ -12,11 +12,6 @@ TOKEN = {"continuationToken": "+/+/"}
 STREAM = {"model": "m", "contents": "go", "config": config(tool(obj("in")))}
 
 
-@pytest.fixture
-def gemini(either_way):
-    return either_way
-
-
 @pytest.mark.parametrize("is_async", [False, True])
 @pytest.mark.parametrize(
     ("fault", "error"),

@@ -251,7 +251,10 @@ def test_a_key_that_may_be_the_users_data_is_masked(gemini, logs):
 
 
 def test_an_incident_keeps_no_signature_of_a_file(gemini, tmp_path):
-    uris = ["https://h.invalid/a.pdf?X-Signature=secret", "https://www.youtube.com/watch?v=abc"]
+    uris = [
+        "https://h.invalid/a.pdf?X-Signature=secret",
+        "https://www.youtube.com/watch?v=abc&t=3s",
+    ]
     parts = [{"file_data": {"file_uri": uri}} for uri in uris]
     gemini.script(Collapse())
     with pytest.raises(MalformedCallError) as caught:

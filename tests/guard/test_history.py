@@ -38,14 +38,14 @@ CHANGES = [
 
 
 @pytest.mark.parametrize(("policy", "before", "written", "after"), CHANGES)
-def test_an_old_call_goes_back_as_it_was_written(either_way, policy, before, written, after):
-    client = either_way.guarded(auto_rename=True, **policy)
+def test_an_old_call_goes_back_as_it_was_written(gemini, policy, before, written, after):
+    client = gemini.guarded(auto_rename=True, **policy)
     chat = client.chats.create(model="m")
-    either_way.script(written, "Done.")
+    gemini.script(written, "Done.")
     (made,) = chat.send_message("go", config(before)).function_calls
     chat.send_message(types.Part.from_function_response(name=made.name, response={}), config(after))
-    assert calls_in(either_way.requests[-1]) == [(written.name, written.args)]
-    assert result_names(either_way.requests[-1]) == [written.name]
+    assert calls_in(gemini.requests[-1]) == [(written.name, written.args)]
+    assert result_names(gemini.requests[-1]) == [written.name]
 
 
 @pytest.mark.parametrize(("policy", "before", "written", "after"), CHANGES)

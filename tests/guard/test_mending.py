@@ -2,6 +2,7 @@
 
 import copy
 import json
+from contextlib import nullcontext
 
 import pytest
 from google.genai import errors, types
@@ -152,18 +153,19 @@ def test_what_each_mend_sends(gemini):
 
 def test_a_reference_in_the_result_of_automatic_calling(gemini):
     def schema() -> dict:
-        return REF
+        return {"anyOf": tuple(REF["schema"])}
 
     gemini.script(Call("schema"), "Served.")
     assert send(gemini.guarded(), "go", {"tools": [schema]}).text == "Served."
 
 
-def test_a_reference_that_points_at_media_is_left_alone(gemini):
+@pytest.mark.parametrize(("target", "stays"), [("p", True), ("#/defs/p", False)])
+def test_only_a_reference_that_points_at_media_is_left_alone(gemini, target, stays):
     image = {"inline_data": {**IMAGE["inline_data"], "display_name": "p"}}
-    answered = user(result("a", {"image": {"$ref": "p"}}, parts=[image]), role="tool")
+    answered = user(result("a", {"image": {"$ref": target}}, parts=[image]), role="tool")
     gemini.script("Served.")
     send(gemini.guarded(vertexai=True), [GO, A, answered])
-    assert '{"$ref": "p"}' in json.dumps(gemini.requests[-1].body)
+    assert (json.dumps({"$ref": target}) in json.dumps(gemini.requests[-1].body)) is stays
 
 
 @pytest.mark.parametrize(
@@ -220,7 +222,10 @@ def test_observing_and_no_retries_mend_nothing(gemini, options):
     assert len(gemini.requests) == 1
 
 
-@pytest.mark.parametrize("words", ["API key not valid.", "function_declarations[0] is wrong"])
+@pytest.mark.parametrize(
+    "words",
+    ["API key not valid.", "function_declarations[0] is wrong", "The input token count exceeds it"],
+)
 def test_a_400_about_something_else_is_not_answered_with_a_mend(words):
     with FakeGemini() as gemini, pytest.raises(errors.ClientError):
         gemini.script(Failure(400, words))
@@ -248,16 +253,67 @@ def test_one_model_is_not_mended_for_anothers_refusal(gemini):
     assert gemini.requests[-1].body["contents"][2]["role"] == "tool"
 
 
-def test_a_remembered_mend_that_is_refused_is_forgotten():
+@pytest.mark.parametrize(("as_written", "next_role"), [("Served.", "tool"), (Failure(400), "user")])
+def test_after_a_remembered_mend_is_refused_the_request_is_tried_as_written(as_written, next_role):
     with FakeGemini() as gemini:
         client = gemini.guarded()
-        gemini.script(Failure(400), "Served.", Failure(400), "Served.")
+        gemini.script(Failure(400), "Served.", Failure(400), as_written, "Served.")
         send(client, history("tool-role"))
-        with pytest.raises(errors.ClientError):
+        with nullcontext() if as_written == "Served." else pytest.raises(errors.ClientError):
             send(client, history("tool-role"))
         send(client, history("tool-role"))
     roles = [request.body["contents"][2]["role"] for request in gemini.requests]
-    assert roles == ["tool", "user", "user", "tool"]
+    assert roles == ["tool", "user", "user", "tool", next_role]
+
+
+def test_only_what_was_refused_is_mended_at_once(gemini):
+    client = gemini.guarded()
+    gemini.script("Served.", "Served.")
+    send(client, history("empty-content"))
+    send(client, [GO, model(), GO, A, user(result("a"), "Be brief.")])
+    assert len(gemini.requests[-1].body["contents"][-1]["parts"]) == 2
+
+
+def test_many_chats_with_a_sliding_window_each_pay_for_one_refusal():
+    def steps(*names):
+        rounds = ([GO, model(call("a", n.encode(), n)), user(result("a", id=n))] for n in names)
+        return [content for each in rounds for content in each]
+
+    with FakeGemini() as gemini:
+        client = gemini.guarded()
+        for chat in range(20):
+            gemini.script(Failure(400, "Corrupted thought signature."), "Served.")
+            send(client, steps(f"first{chat}", f"second{chat}"))
+        for chat in range(20):
+            send(client, steps(f"second{chat}", "own"))
+            parts = each(gemini.requests[-1].body, "contents", "parts")
+            signatures = [s for part in parts if (s := get(part, "thoughtSignature"))]
+            assert signatures == ["skip_thought_signature_validator", "b3du"]
+    assert len(gemini.requests) == 60
+
+
+def test_a_history_that_goes_on_from_a_cache_may_begin_with_a_call():
+    with FakeGemini() as gemini:
+        gemini.script(Failure(400), "Served.")
+        contents = [A, user(result("a"), role="tool")]
+        send(gemini.guarded(), contents, {"cached_content": "cachedContents/1"})
+    assert [each["role"] for each in gemini.requests[-1].body["contents"]] == ["model", "user"]
+
+
+def test_media_after_a_text_stays_with_that_text(gemini):
+    gemini.script("Served.")
+    send(gemini.guarded(vertexai=True), [GO, A, user(result("a"), "My photo:", IMAGE)])
+    *_, answer, own = gemini.requests[-1].body["contents"]
+    assert not each(answer, "parts", "functionResponse", "parts") and len(own["parts"]) == 2
+
+
+def test_an_assistants_call_is_named_and_never_joined_to_the_users_text():
+    contents = [GO, user(call("a"), role="assistant"), user(result("a"))]
+    with FakeGemini() as gemini, pytest.raises(errors.ClientError) as caught:
+        gemini.script(Failure(400))
+        send(gemini.guarded(), contents)
+    (note,) = caught.value.__notes__
+    assert 'contents[1] has the role "assistant"' in note and len(gemini.requests) == 1
 
 
 @pytest.mark.parametrize("signature", [None, FOREIGN[False]])

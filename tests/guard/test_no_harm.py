@@ -67,16 +67,16 @@ def test_a_logger_that_raises_fails_no_request(gemini, logs):
     assert ask(gemini.guarded(auto_rename=True), SEND).candidates
 
 
-def test_a_precaution_fails_a_check_and_never_a_request(either_way, logs):
+def test_a_precaution_fails_a_check_and_never_a_request(gemini, logs):
     declaration = tool(obj("id"))
-    for check in (assert_clean, lambda tools: either_way.guarded(tools=tools)):
+    for check in (assert_clean, lambda tools: gemini.guarded(tools=tools)):
         with pytest.raises(SchemaNameError, match="reserved-word"):
             check([declaration])
     for _ in range(2):
-        assert ask(either_way.guarded(), declaration).function_calls[0].args == {"id": "example"}
+        assert ask(gemini.guarded(), declaration).function_calls[0].args == {"id": "example"}
     assert [event["rule"] for event in events(logs, "finding")] == ["reserved-word"]
-    assert ask(either_way.guarded(auto_rename=True), declaration).function_calls
-    assert either_way.property_names() == ["id_"]
+    assert ask(gemini.guarded(auto_rename=True), declaration).function_calls
+    assert gemini.property_names() == ["id_"]
 
 
 @pytest.mark.filterwarnings("ignore:.*[Ee]xperimental")
@@ -163,14 +163,14 @@ def test_a_stream_is_held_only_while_it_could_be_a_leak(pieces, settings, read_a
 
 @needs_continuation
 @pytest.mark.parametrize("retries", [0, 2])
-def test_the_sdk_does_not_take_our_error_for_a_dropped_interaction(either_way, retries):
+def test_the_sdk_does_not_take_our_error_for_a_dropped_interaction(gemini, retries):
     checkpoint = {"event_type": "interaction.status_update", "interaction_id": "i"}
     checkpoint |= {"status": "in_progress", "continuation_token": "token"}
-    either_way.script(*[[CREATED, checkpoint, {"event_type": "error", "error": MALFORMED}]] * 20)
-    client = either_way.guarded(auto_rename=True, on_malformed="raise", retry_malformed=retries)
+    gemini.script(*[[CREATED, checkpoint, {"event_type": "error", "error": MALFORMED}]] * 20)
+    client = gemini.guarded(auto_rename=True, on_malformed="raise", retry_malformed=retries)
     with pytest.raises(MalformedCallError):
         list(client.interactions.create(model="m", input="go", tools=[FUNCTION], stream=True))
-    assert len(posts(either_way)) == retries + 1
+    assert len(posts(gemini)) == retries + 1
 
 
 def test_tools_hold_for_one_interaction_and_earlier_ones_only_translate(gemini):
@@ -262,9 +262,9 @@ def test_our_retries_and_the_sdks_do_not_multiply(statuses, requests):
 
 
 @pytest.mark.parametrize("api", ["generate", "stream", "interactions", "interactions stream"])
-def test_an_empty_turn_stands_if_its_retry_fails(either_way, logs, api):
-    client = either_way.guarded(auto_rename=True, retry_malformed=2, act_on="all")
-    either_way.script(Collapse("empty"), Failure(403))
+def test_an_empty_turn_stands_if_its_retry_fails(gemini, logs, api):
+    client = gemini.guarded(auto_rename=True, retry_malformed=2, act_on="all")
+    gemini.script(Collapse("empty"), Failure(403))
     if api == "stream":
         answers = client.models.generate_content_stream(
             model="m", contents="go", config=config(SEND)
@@ -273,7 +273,7 @@ def test_an_empty_turn_stands_if_its_retry_fails(either_way, logs, api):
         answers = attempt(client, api, **{"stream": True} if "stream" in api else {})
     last = list(answers)[-1] if "stream" in api else answers
     assert "STOP" in repr(last) or "completed" in repr(last)
-    assert (len(either_way.requests), len(events(logs, "malformed_call"))) == (2, 1)
+    assert (len(gemini.requests), len(events(logs, "malformed_call"))) == (2, 1)
 
 
 @pytest.mark.parametrize(

@@ -176,9 +176,9 @@ def test_a_logger_or_a_callback_that_raises_fails_no_request(gemini, logs):
     assert ask(client, tool(obj("in"))).candidates[0].finish_reason == "MALFORMED_FUNCTION_CALL"
 
 
-def test_each_finding_is_logged_once_and_every_turn_is_judged(either_way, logs):
+def test_each_finding_is_logged_once_and_every_turn_is_judged(gemini, logs):
     turns = []
-    client = either_way.guarded(observe=True, on_turn=turns.append)
+    client = gemini.guarded(observe=True, on_turn=turns.append)
     ask(client, SEND)
     list(client.models.generate_content_stream(model="m", contents="go", config=config(SEND)))
     ask(client, tool(obj("id"), "send"))
@@ -193,9 +193,9 @@ def test_each_finding_is_logged_once_and_every_turn_is_judged(either_way, logs):
     assert not events(logs, "refused")
 
 
-def test_a_rejection_gets_no_note(either_way):
-    either_way.script(Failure(400), Failure(400))
-    client = either_way.guarded(observe=True)
+def test_a_rejection_gets_no_note(gemini):
+    gemini.script(Failure(400), Failure(400))
+    client = gemini.guarded(observe=True)
     orphan = [{"role": "user", "parts": [{"function_response": {"name": "t", "response": {}}}]}]
     with pytest.raises(genai.errors.ClientError) as caught:
         ask(client, SEND, contents=orphan)

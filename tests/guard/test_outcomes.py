@@ -314,15 +314,15 @@ async def one_turn(client, api):
     "api", ["generate", "generate stream", "interactions", "interactions stream", "batch", "live"]
 )
 @sync
-async def test_the_fake_gives_every_outcome_on_every_api_that_has_it(either_way, logs, api):
+async def test_the_fake_gives_every_outcome_on_every_api_that_has_it(gemini, logs, api):
     scripts = {"called": Call("open_gate"), "answered": "Open."}
     scripts |= {kind: Collapse(kind) for kind in ("blocked", *LOSSES)}
     if "stream" not in api:
         del scripts["cut-off"]
     turns = []
-    client = either_way.guarded(auto_rename=True, on_turn=turns.append, **LOG)
+    client = gemini.guarded(auto_rename=True, on_turn=turns.append, **LOG)
     for script in scripts.values():
-        either_way.script(script)
+        gemini.script(script)
         await one_turn(client, api)
     expected = [each for each in scripts if (api, each) != ("live", "empty")]
     assert [turn.outcome for turn in turns] == expected

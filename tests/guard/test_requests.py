@@ -29,11 +29,6 @@ from support import (
 SEND = tool(obj("from"), "send")
 
 
-@pytest.fixture
-def gemini(either_way):
-    return either_way
-
-
 def test_registered_tools_are_never_added_to_a_request(gemini):
     ask(gemini.guarded(tools=SEND, auto_rename=True))
     assert "tools" not in gemini.requests[0].body

@@ -29,11 +29,6 @@ THOUGHT = chunk({"text": "Hm.", "thought": True})
 
 
 @pytest.fixture
-def gemini(either_way):
-    return either_way
-
-
-@pytest.fixture
 def client(gemini):
     return gemini.guarded(auto_rename=True, retry_malformed=2)
 

@@ -233,7 +233,23 @@ def test_a_call_is_won_back_after_text_which_comes_once(gemini, first):
 
 def test_after_text_a_retry_counts_only_if_it_calls(gemini):
     gemini.script([chunk("Let me check."), MALFORMED], "No need.")
-    assert text_of(generate(gemini.guarded(), True)) == "Let me check."
+    responses = generate(gemini.guarded(), True)
+    assert text_of(responses) == "Let me check."
+    assert responses[-1].candidates[0].finish_reason == "MALFORMED_FUNCTION_CALL"
+
+
+def test_a_retry_that_ends_inside_its_second_call_is_not_taken(gemini):
+    unfinished = {"functionCall": {"name": "mail", "willContinue": True}}
+    gemini.script([MALFORMED], [chunk(part(GOOD)), chunk(unfinished, finishReason="MAX_TOKENS")])
+    assert not calls_in(generate(gemini.guarded(), True))
+    assert len(gemini.requests) == 2
+
+
+def test_where_a_call_is_required_the_retry_of_an_answer_says_so(gemini):
+    gemini.script("No.", "No.", GOOD)
+    required = {**config(MAIL), "tool_config": {"function_calling_config": {"mode": "ANY"}}}
+    assert calls_in(generate(gemini.guarded(), False, config=required)) == [GOOD]
+    assert "one is required" in told(gemini.requests[-1])
 
 
 @pytest.mark.parametrize("bare", [{"usageMetadata": {"totalTokenCount": 1}}, chunk()])

@@ -410,3 +410,19 @@ def test_another_programs_lines_with_a_version_and_a_type_are_passed_over():
 def test_a_record_is_read_as_other_programs_keep_it(name, content):
     Path(name).write_bytes(content)
     assert json.loads(run("report", name, "--format", "json").stdout)["groups"][0]["turns"] == 1
+
+
+def rejection(**fields):
+    about = {"version": 1, "type": "rejection", "time": time.time(), "api": "generate"}
+    about |= {"model": "m", "label": "", "names": "unsafe", "faults": [], "has_functions": True}
+    return json.dumps(about | fields) + "\n"
+
+
+def test_a_400_is_a_lost_call_only_where_functions_were_offered():
+    found = figures(rejection() + rejection(has_functions=False))
+    assert (found["groups"][0]["still_lost"], found["rejections"][0]["stood"]) == (1, 2)
+
+
+def test_since_leaves_out_earlier_400s_too():
+    done = report(rejection(time=1.5) + rejection(), "--since", "1h", "--format", "json")
+    assert json.loads(done.stdout)["rejections"][0]["stood"] == 1

@@ -112,9 +112,10 @@ def test_on_vertex_a_file_stays_in_its_result_from_gemini_3_on(gemini, model, in
     assert (guarded == plain) == bool(inside)
 
 
+@pytest.mark.parametrize("data", ["a,é".encode("latin-1"), "a,b".encode("utf-16-le")])
 @pytest.mark.parametrize("mime_type", ["text/csv", "text/plain", "text/csv; charset=none"])
-def test_bytes_that_are_not_in_their_charset_are_not_passed_off_as_text(logs, mime_type):
-    raw = types.Part.from_bytes(data="a,é".encode("latin-1"), mime_type=mime_type)
+def test_bytes_that_are_not_in_their_charset_are_not_passed_off_as_text(logs, mime_type, data):
+    raw = types.Part.from_bytes(data=data, mime_type=mime_type)
     (part,) = returning(raw).respond([call()])
     assert "not passed on" in (line := part.function_response.response["output"])
     assert "charset" in line and not part.function_response.parts

@@ -6,6 +6,7 @@ import json
 from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
+from safetools._base.fields import get
 from safetools._base.names import Likeness, closest, quoted
 from safetools._base.rule_table import Defect, Grade, Subject, part_of, rule
 from safetools._check.rules.tools import ToolToSend
@@ -39,6 +40,8 @@ _FOREIGN_CONSTRAINTS = {
     "mandatory": "required",
     "require": "required",
 }
+_TEXTS = frozenset({"description", "behavior"})  # of a declaration
+_SIZES = {"string": "Length", "array": "Items", "object": "Properties"}
 # A keyword that is not about a subschema, and the form that its value must have to be enforced.
 _FORMS = {
     "uniqueItems": (bool, "true or false"),
@@ -82,7 +85,7 @@ def malformed_schema(graph: Graph) -> Iterator[NodeDefect]:
                 message = f"has {kind_of(value)} as its `{key}`, which cannot be enforced"
                 hint = f"write {form or 'a number above 0'}"
                 yield NodeDefect(node, message, hint, (key,), is_unenforced=True)
-            elif not is_known and (meant := _keyword_meant(key, node.schema)):
+            elif not is_known and (meant := _keyword_meant(key, value, node)):
                 message, hint = f"has {quoted(key)}, which is not a keyword", f"write `{meant}`"
                 is_warning = meant not in _CONSTRAINTS
                 yield NodeDefect(node, message, hint, (key,), None, is_warning, is_unenforced=True)
@@ -92,9 +95,21 @@ def _is_not_above_0(value: object) -> bool:
     return isinstance(number := as_number(value), int | float) and number <= 0
 
 
-def _keyword_meant(key: object, beside: Container[str]) -> str | None:
-    foreign = _FOREIGN_CONSTRAINTS.get(squashed(key))
-    return foreign if foreign and foreign not in beside else misspelling_of(key, _EVERYDAY, beside)
+def _keyword_meant(key: object, value: object, node: Node) -> str | None:
+    """The keyword for a constraint that nothing would enforce, or that is misspelt."""
+    meant = _FOREIGN_CONSTRAINTS.get(squashed(key))
+    if meant is None:
+        return misspelling_of(key, _EVERYDAY, node.schema)
+    if meant in BOUNDS or meant in COUNTS or meant == "multipleOf":
+        if meant[:3] in ("min", "max"):
+            meant = next((meant[:3] + _SIZES[t] for t in node.types if t in _SIZES), meant)
+        number = as_number(value)
+        is_lost = type(number) in (int, float) and number != as_number(node.schema.get(meant))
+    elif meant == "uniqueItems":
+        is_lost = bool(value) and "array" in node.types and meant not in node.schema
+    else:  # a mapping, such as an editor's `options`, is no constraint
+        is_lost = bool(value) and not isinstance(value, dict) and meant not in node.schema
+    return meant if is_lost else None
 
 
 @part_of("malformed-schema", subject=Subject.TOOL)
@@ -110,13 +125,15 @@ def malformed_description(tool: ToolToSend) -> Iterator[Defect]:
 
 def stray_keys(fields: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """Each key of a declaration that was meant for Gemini and would be lost, with its cure."""
-    has_schema = any(fields.get(key) is not None for key in SCHEMA_KEYS)
+    schema = next((fields[key] for key in SCHEMA_KEYS if fields.get(key) is not None), None)
     for key, value in fields.items():
         if key in DECLARATION_KEYS or is_extension(key) or value is None:
             continue
-        if has_schema and (standard(key) in _CONSTRAINTS or key in SUBSCHEMAS):
-            yield key, "indent it, so that it stands inside the schema"
-        elif meant := misspelling_of(key, frozenset({"description", "behavior"}), fields):
+        keyword = misspelling_of(key, frozenset({"required", "properties"}), ()) or standard(key)
+        if schema is not None and (keyword in _CONSTRAINTS or keyword in SUBSCHEMAS):
+            if value != get(schema, keyword) and (value or keyword != "required"):
+                yield key, f"indent it, so that it stands inside the schema as `{keyword}`"
+        elif isinstance(value, str) and (meant := misspelling_of(key, _TEXTS, fields)):
             yield key, f"write `{meant}`"
 
 

@@ -20,7 +20,7 @@ class Content:
 
     @property
     def is_the_models(self) -> bool:
-        return bool(self.role == "model")
+        return self.role in ("model", "assistant")
 
     @property
     def calls(self) -> list[Json]:

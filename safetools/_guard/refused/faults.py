@@ -12,7 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from safetools._base.fields import GROUP_KEYS, Json, each, get, keys_in, spellings
+from safetools._base.fields import GROUP_KEYS, Json, each, get, objects_in, spellings
 from safetools._base.names import as_much_as_a_name, counted, quoted
 from safetools._base.rule_table import github
 from safetools._guard.generate.media import fits_in_a_result
@@ -87,6 +87,8 @@ def _has_empty_end(draft: RequestDraft) -> bool:
 
 
 def _empty_parts(draft: RequestDraft) -> Iterator[Spot]:
+    if all(_is_empty(part) for content in draft.contents for part in content.parts):
+        return  # nothing would be left
     for content in draft.contents[: -1 if _has_empty_end(draft) else None]:
         if not content.parts or any(map(_is_empty, content.parts)):
             words = "has an empty part" if content.parts else "has no parts"
@@ -103,7 +105,7 @@ def _leave_out(draft: RequestDraft, contents: list[Content]) -> None:
 def _split_turns(draft: RequestDraft) -> Iterator[Spot]:
     for before, run in itertools.pairwise([[], *draft.runs()]):
         answering = [index for index, content in enumerate(run) if content.results]
-        if run[1:] and any(content.calls for content in run):
+        if run[1:] and run[0].is_the_models and any(content.calls for content in run):
             yield Spot(run[1].place, "goes on with a turn of the model's that has a call", run)
         elif any(answering) and any(content.calls for content in before):
             words = "has a result, and is not the first content after the calls"
@@ -150,7 +152,7 @@ def _pair(draft: RequestDraft, pairs: list[tuple[Json, Json]]) -> None:
 
 
 def _is_result(part: Json) -> bool:
-    return get(part, "functionResponse") is not None
+    return isinstance(get(part, "functionResponse"), dict)
 
 
 def _parts_after_results(draft: RequestDraft) -> Iterator[Spot]:
@@ -161,18 +163,23 @@ def _parts_after_results(draft: RequestDraft) -> Iterator[Spot]:
 
 
 def _set_apart(draft: RequestDraft, contents: list[Content]) -> None:
-    """Media goes into the result before it if it can, and all else into a content of its own."""
+    """Media that follows a result goes into it if it can, and all else into a content of its own.
+
+    Media that follows a text may be the user's, and stays with that text.
+    """
     later = {content: Content(content.place, "user", []) for content in contents}
     for content, rest in later.items():
         parts, content.parts, result = content.parts, [], None
-        for part in parts:
-            if result is None or _is_result(part):
-                content.parts.append(part)
-                result = get(part, "functionResponse")
-            elif fits_in_a_result(part, draft.resource):
-                result["parts"] = [*each(result, "parts"), part]
-            else:
-                rest.parts.append(part)
+        for is_result, run in itertools.groupby(parts, _is_result):
+            group = list(run)
+            if is_result or result is None:
+                content.parts += group
+                result = get(group[-1], "functionResponse") if is_result else None
+                continue
+            media = list(itertools.takewhile(lambda p: fits_in_a_result(p, draft.resource), group))
+            if media:
+                result["parts"] = [*each(result, "parts"), *media]
+            rest.parts += group[len(media) :]
     earlier, draft.contents = draft.contents, []
     for content in earlier:
         has_rest = content in later and later[content].parts
@@ -183,8 +190,9 @@ def _references(draft: RequestDraft) -> Iterator[Spot]:
     for content in draft.contents if _is_gemini_3(draft, "display_name") else ():
         for result in content.results:
             media = each(result, "parts", "inlineData") + each(result, "parts", "fileData")
-            is_meant = any(get(medium, "displayName") for medium in media)
-            if "$ref" in keys_in(result.get("response")) and not is_meant:
+            names = [name for medium in media if (name := get(medium, "displayName"))]
+            objects = objects_in(result.get("response"))
+            if any("$ref" in inner and inner["$ref"] not in names for inner in objects):
                 yield Spot(content.place, f"has `$ref` in its result for {_named(result)}", result)
 
 
@@ -248,7 +256,8 @@ def _builtins_beside_functions(draft: RequestDraft) -> Iterator[Spot]:
 
 
 def _set_the_flag(draft: RequestDraft, targets: list[None]) -> None:
-    request, settings = dict(draft.request), dict(get(draft.request, "toolConfig") or {})
+    request = dict(draft.request)
+    settings: Json = dict(*each(request, "toolConfig")[:1])
     _drop(request, "toolConfig")
     _drop(settings, _FLAG)
     draft.request = {**request, "toolConfig": {**settings, _FLAG: True}}
@@ -294,6 +303,12 @@ def _shared_ids(draft: RequestDraft) -> Iterator[Spot]:
             if call_id in places:
                 yield Spot(content.place, f"has a call with the id of one in {places[call_id]}")
             places[call_id] = content.place
+
+
+def _assistant_roles(draft: RequestDraft) -> Iterator[Spot]:
+    for content in draft.contents:
+        if content.role == "assistant":
+            yield Spot(content.place, 'has the role "assistant"')
 
 
 def _empty_end(draft: RequestDraft) -> Iterator[Spot]:
@@ -407,6 +422,7 @@ FAULTS = (
     ),
     UNPAIRED_RESULT._replace(name="unidentified-result", find=_unidentified_results, mend=None),
     Fault("shared-id", _shared_ids, None, "Give each call an id of its own.", []),
+    Fault("assistant-role", _assistant_roles, None, 'Gemini calls that role "model".', []),
     Fault("empty-message", _empty_end, None, "Send a message with some text.", []),
     Fault(
         "ends-with-model",
