@@ -1,5 +1,6 @@
 import asyncio
 import functools
+import gc
 import json
 import logging
 import os
@@ -30,6 +31,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# Or each of a hundred child processes would compile the library anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 _NO_TELEMETRY = {
     "HAYSTACK_TELEMETRY_ENABLED": "False",
     "AGNO_TELEMETRY": "false",
@@ -38,6 +42,10 @@ _NO_TELEMETRY = {
     "CREWAI_TRACING_ENABLED": "false",
     "CREWAI_DISABLE_VERSION_CHECK": "true",
 }
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the SDK's classes would otherwise be walked in every full collection
 
 
 @pytest.hookimpl(wrapper=True)

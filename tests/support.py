@@ -226,3 +226,21 @@ class _Body(httpx.SyncByteStream, httpx.AsyncByteStream):
     async def __aiter__(self):
         for each in self:
             yield each
+
+
+@functools.cache
+def follows_streamed_calls():
+    """Whether the SDK's automatic calling sees a call that is not in a stream's last chunk."""
+
+    def pay() -> str:
+        return "receipt"
+
+    server = Scripted(
+        [chunk({"functionCall": {"name": "pay", "args": {}}}), chunk("", finishReason="STOP")],
+        [chunk("Paid.")],
+    )
+    with server.client(genai.Client) as client:
+        list(
+            client.models.generate_content_stream(model="m", contents="go", config={"tools": [pay]})
+        )
+    return len(server.bodies) == 2

@@ -42,8 +42,8 @@ def run(environment, monkeypatch, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
 
     def run(text):
-        for name, content in re.findall(
-            r"^```\w+\n# (\S+\.(?:yaml|toml))\n(.*?)^```", text, re.M | re.S
+        for content, name in re.findall(
+            r"^```\w+\n(# (\S+\.(?:yaml|toml))\n.*?)^```", text, re.M | re.S
         ):
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(content, "utf-8")

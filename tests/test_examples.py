@@ -72,6 +72,7 @@ def test_the_quickstart_on_a_bad_file():
     assert (done.returncode, done.stderr.partition(":")[0]) == (1, "ToolFileError")
 
 
+@pytest.mark.slow
 def test_the_rollout_compares_two_deploys_and_bisects_an_incident_as_the_manual_shows():
     done, page = (
         python(ROOT / "examples/rollout/demo.py"),

@@ -153,6 +153,7 @@ def test_a_descriptor_that_a_daemon_has_closed_and_reused_is_not_written_to(file
 
 
 @posix
+@pytest.mark.slow
 def test_eight_processes_lose_and_tear_none_of_80_000_turns(file):
     program = f"""{WRITER}
 record.check()

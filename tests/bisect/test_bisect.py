@@ -89,6 +89,7 @@ def test_two_tools_that_fail_only_together():
     ("rate", "background", "least", "most_innocent"),
     [(0.7, 0.02, 0.9, 0.01), (0.3, 0.02, 0.6, 0.01), (0.2, 0.2, 0, 0.02)],
 )
+@pytest.mark.slow
 def test_a_flaky_fault_is_found_and_an_innocent_tool_hardly_ever(
     rate, background, least, most_innocent
 ):

@@ -148,6 +148,7 @@ safetools.GuardedClient(case="camel", tools=service.CONFIG["tools"])
 
 
 @pytest.mark.parametrize("method", ["spawn", "fork", "forkserver"])
+@pytest.mark.slow
 def test_a_pool_is_guarded(method):
     program = f"""import multiprocessing, service
 with multiprocessing.get_context({method!r}).Pool(2) as pool:
@@ -164,6 +165,7 @@ with multiprocessing.get_context({method!r}).Pool(2) as pool:
         "gunicorn service:wsgi --preload --bind fd://{}",
     ],
 )
+@pytest.mark.slow
 def test_every_worker_of_a_server_is_guarded(server):
     pytest.importorskip(server.split()[0])
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -200,6 +202,7 @@ def fetch(url):
         "import importlib.util; importlib.util.find_spec('google.genai')",
     ],
 )
+@pytest.mark.slow
 def test_the_sdk_may_be_imported_in_any_way(first):
     done = launch(*GUARD, PYTHON, "-c", f"{first}; {ASK}")
     assert (done.stdout, done.stderr, len(outcomes())) == ("from\n", "", 1)
@@ -311,6 +314,7 @@ def test_a_loss_is_retried_with_no_flag_and_raised_with_one(
     assert ("MalformedCallError" in done.stderr) == (not printed)
 
 
+@pytest.mark.slow
 def test_incidents_are_few_and_private_across_workers_and_off_unless_asked_for(gemini):
     gemini.script(*[Collapse("empty")] * 13)
     assert launch("--observe", PYTHON, "-c", ASK).stdout == "lost\n" and not Path("lost").exists()

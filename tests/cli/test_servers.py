@@ -90,6 +90,7 @@ uvicorn.run(guarded, fd=int(sys.argv[2]), log_level="critical")
         ("yes >&2", "it took over 3 seconds"),
     ],
 )
+@pytest.mark.slow
 def test_a_server_that_fails_hangs_or_floods_ends_in_status_2(text, words):
     seconds = "3" if "seconds" in words else "60"
     done = run("lint", "bad.yaml", "--mcp", script(text), "--mcp-timeout", seconds)
@@ -99,6 +100,7 @@ def test_a_server_that_fails_hangs_or_floods_ends_in_status_2(text, words):
 
 
 @pytest.mark.parametrize("name", ["SIGKILL", "SIGINT"])
+@pytest.mark.slow
 def test_a_lint_that_is_killed_leaves_no_server(name):
     command = [sys.executable, "-m", "safetools", "lint", "--mcp", script("touch up; sleep 600")]
     with subprocess.Popen(command) as process:

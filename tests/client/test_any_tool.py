@@ -515,7 +515,9 @@ async def test_the_meta_of_a_sessions_result_does_not_go_to_gemini(gemini, monke
         resource = {"uri": "file:///a", "text": "b", "_meta": {"token": "secret"}}
         content = [{"type": "resource", "resource": resource, "_meta": {"token": "secret"}}]
         result = {"content": content, "_meta": {"token": "secret"}}
-        return mcp.types.CallToolResult.model_validate(result)
+        result = mcp.types.CallToolResult.model_validate(result)
+        result.content[0].resource.uri = "file:///a"  # the SDK cannot send mcp 1.x's `AnyUrl`
+        return result
 
     async with session_with([mcp_tool(obj("a"))]) as session, gemini.guarded().aio as aio:
         monkeypatch.setattr(session, "call_tool", call_tool)

@@ -117,6 +117,7 @@ def test_a_broken_line_is_named_and_the_findings_before_it_are_kept():
     assert run("lint", "b.jsonl").exit_code == 2
 
 
+@pytest.mark.slow
 def test_a_batch_is_read_in_flat_memory_and_may_be_over_the_limit_on_a_file(monkeypatch):
     monkeypatch.setattr(requests, "MOST_FINDINGS", 5)
 

@@ -33,6 +33,7 @@ def test_schemas_that_python_calls_equal_are_not_confused(gemini, first):
 
 
 @pytest.mark.parametrize("name", ["a", "in"])
+@pytest.mark.slow
 def test_memory_stays_within_the_bound(monkeypatch, name):
     monkeypatch.setattr(checker, "_CACHE_BYTES", bound := 1_000_000)
     monkeypatch.setattr("safetools._guard.known.first_time", lambda *identity: False)

@@ -115,6 +115,7 @@ def test_broken_declarations_and_odd_answers_go_through(same_traffic, logs, decl
     assert events(logs, "finding") and not events(logs, "observer_failed")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("same_traffic", ["client"], indirect=True)
 def test_every_declaration_of_the_corpus_goes_through(same_traffic, logs, shared):
     sets = [json.loads(file.read_bytes()) for file in (shared / "corpus/tools").glob("*.json")]

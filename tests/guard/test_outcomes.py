@@ -220,6 +220,7 @@ HOSTILE += ["<tool_code></tool_code>", "\n", "\n- ", "\n ", "```\n", "\n~~~a", "
 
 
 @pytest.mark.parametrize("piece", HOSTILE)
+@pytest.mark.slow
 def test_judging_does_not_hang_on_a_long_text(server, piece):
     text = "tool_c " + piece * (1_000_000 // len(piece))
     assert server.outcomes(chunk(text, finishReason="STOP")) == ["answered"]

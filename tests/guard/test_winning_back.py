@@ -18,6 +18,7 @@ from support import (
     chunk,
     config,
     events,
+    follows_streamed_calls,
     httpx,
     mock_options,
     needs_interactions,
@@ -68,6 +69,8 @@ class Payments:
     """A chat with automatic calling, whose first turn pays."""
 
     def __init__(self, gemini, stream, *script):
+        if stream and not follows_streamed_calls():
+            pytest.skip("this google-genai's automatic calling loses streamed calls by itself")
         self.paid, self.stream = [], stream
 
         def pay(amount: int, currency: str = "EUR", note: str = "") -> str:

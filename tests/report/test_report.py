@@ -309,6 +309,7 @@ def test_names_stay_text(format_name):
     assert output.stdout.count("[2J") >= 7
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_turns():
     def peak(count):
         tracemalloc.start()

@@ -104,6 +104,7 @@ def test_many_endless_patterns_share_one_allowance():
     assert set(rules(refusal(obj("a" * 60 + "!", patternProperties=patterns)))) == {"unsafe-rename"}
 
 
+@pytest.mark.slow
 def test_more_searches_of_keys_than_the_limit_are_refused():
     many = {f"^x{n}": {} for n in range(600)}
     keys = [f"a-{n}" for n in range(600)]
