@@ -1,5 +1,6 @@
 """A retry can only help: what it says, when it counts, and what stands if it does not."""
 
+import contextvars
 import json
 import pickle
 import time
@@ -667,3 +668,16 @@ def test_the_errors_notes_outlive_a_pickle(gemini):
         generate(gemini.guarded(on_malformed="raise"), False)
     copy = pickle.loads(pickle.dumps(caught.value))
     assert "bisect" not in str(copy) and "bisect" in copy.__notes__[-1]
+
+
+@streams
+@sync
+async def test_on_malformed_runs_in_the_context_of_its_request(gemini, stream):
+    loss = contextvars.ContextVar("loss", default=None)
+    models = gemini.guarded(on_malformed=loss.set).aio.models
+    gemini.script(*[MALFORMED] * 3)
+    if stream:
+        assert [each async for each in await models.generate_content_stream(**REQUEST)]
+    else:
+        await models.generate_content(**REQUEST)
+    assert loss.get().kind == "malformed"

@@ -35,4 +35,5 @@ def log_loops(reply: Reply, scope: Scope, sent: SentRequest) -> None:
             causes = causes_of_silence(sent.body, sent.resource) if is_third or lacks_call else []
             if is_third or causes:
                 about = {"model": sent.model, "tool": scope.name_to_show(own.name)}
-                log("warning", "safetools.repeated_call", **about, help=" ".join(map(str, causes)))
+                advice = " ".join(map(str, causes)) or "Let the result say what to do next."
+                log("warning", "safetools.repeated_call", **about, help=advice)
