@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import functools
 import gc
 import json
@@ -120,7 +121,8 @@ def _close_clients():
     async def close():
         for client in list(clients):
             client.close()
-            await client.aclose()
+            with contextlib.suppress(RuntimeError):  # an old SDK keeps the pool of an ended loop
+                await client.aclose()
 
     with mock.patch.object(BaseApiClient, "__init__", remember):
         yield

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from safetools import GuardedClient
 
-from support import DROP, HAS_INTERACTIONS, Scripted, chunk, follows_streamed_calls, obj
+from support import DROP, IS_OLD_SDK, Scripted, chunk, follows_streamed_calls, obj
 
 LEAK = "print(default_api.pay(amount=1))"
 BARE = {"usageMetadata": {"totalTokenCount": 1}}
@@ -236,11 +236,13 @@ def check_a_turn(ours, turn):
 
 
 @pytest.mark.filterwarnings("ignore:.*non-text parts")
-@pytest.mark.parametrize("api", ["chat", "automatic", *["interactions"] * HAS_INTERACTIONS])
+@pytest.mark.parametrize("api", ["chat", "automatic", "interactions"])
 @pytest.mark.parametrize("stream", [False, True])
 @settings(max_examples=60)
 @given(script=SCRIPTS, is_async=st.booleans())
 def test_law_4_a_retry_can_only_help(api, stream, script, is_async):
+    if api == "interactions" and IS_OLD_SDK:
+        pytest.skip("this google-genai retries an interaction by itself, even with `attempts=1`")
     if stream and api != "interactions" and not follows_streamed_calls():
         pytest.skip("this google-genai's automatic calling loses streamed calls by itself")
     ours = Conversation(script, GuardedClient, api, stream, is_async).play(api)
