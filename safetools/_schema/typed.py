@@ -94,16 +94,16 @@ def as_json_schema(schema: Any) -> Any:
         respelt |= {key: as_number(respelt[key]) for key in respelt.keys() & {*COUNTS, *BOUNDS}}
         if is_null_branch(node):
             respelt = {"type": "null"}
-        if str(respelt.pop("nullable", "")).lower() in (
-            "true",
-            "yes",
-            "on",
-            "1",
-        ):  # as the SDK does
+        if _is_true(respelt.pop("nullable", None)):
             _admit_null(respelt)
         node.schema.clear()
         node.schema.update(respelt)
     return graph.schema
+
+
+def _is_true(flag: object) -> bool:
+    """The SDK takes a flag in quotes too."""
+    return str(flag).lower() in ("true", "yes", "on", "1")
 
 
 def _may_refuse_null(schema: dict[str, Any]) -> list[str]:
@@ -116,7 +116,7 @@ def _may_refuse_null(schema: dict[str, Any]) -> list[str]:
 
 
 def _spelling(schema: dict[str, Any], keyword: str) -> str:
-    is_moved = schema.get("nullable") is True and standard(keyword) in _may_refuse_null(schema)
+    is_moved = _is_true(schema.get("nullable")) and standard(keyword) in _may_refuse_null(schema)
     return "anyOf/0/" * is_moved + standard(keyword)
 
 

@@ -246,3 +246,10 @@ def test_on_live_each_branch_keeps_its_own_properties_and_description():
 
 def test_a_move_reads_nullable_in_quotes_as_the_sdk_does():
     assert as_json_schema({"type": "string", "nullable": "true"}) == {"type": ["string", "null"]}
+
+
+@pytest.mark.parametrize("flag", [True, "true"])
+def test_a_reference_follows_what_nullable_puts_into_a_branch(flag):
+    nullable = {"nullable": flag, "allOf": [{"type": "string"}]}
+    moved = as_json_schema(obj({"a": nullable, "b": {"$ref": "#/properties/a/allOf/0"}}))
+    assert moved["properties"]["b"] == {"$ref": "#/properties/a/anyOf/0/allOf/0"}
