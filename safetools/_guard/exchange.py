@@ -68,13 +68,17 @@ class Exchange:
     error through `rejected`, and a stream through `relay`.
     """
 
-    asked: tuple[Api, str, NameSafety] = ("batch", "", "renamed")  # for the record
     reads_answers = False
     has_read_all = False  # the stream has said that it is over, though its line may stay open
 
     def __init__(self, guard: Guard, body: Any) -> None:
         self.guard = guard
         self.body = body
+
+    @property
+    def asked(self) -> tuple[Api, str, NameSafety]:
+        """What the record says of the request, if its answer cannot be translated."""
+        return "batch", "", "renamed"
 
     def inside(self, wrapper: Callable[["Exchange"], "Exchange"]) -> "Exchange":
         """This exchange, for chunks in the form that `wrapper` reads."""

@@ -45,9 +45,7 @@ class Guard:
 
     policy: Policy
     registered: Callable[[], KnownTools] = lambda: NO_TOOLS
-    on_malformed: OnMalformed | None = (
-        None  # by default a loss is logged, and a wrong call taken out
-    )
+    on_malformed: OnMalformed | None = None  # then a loss is logged, and a wrong call taken out
     retry_malformed: int | None = None
     act_on: Collection[str] = LOSSES
     on_turn: OnTurn | None = None

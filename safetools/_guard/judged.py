@@ -10,6 +10,7 @@ from typing import Any
 
 from safetools._base.errors import TranslationError
 from safetools._base.fields import Json, each
+from safetools._base.turn import Api, NameSafety
 from safetools._guard.exchange import Errand, Exchange, Flow, Received
 from safetools._guard.turns.attempt import Attempt, Loss
 from safetools._guard.turns.feedback import Feedback, feedback_on
@@ -34,7 +35,6 @@ class JudgedExchange(Exchange):
     def __init__(self, first: Attempt, past: Past, deadline: Deadline) -> None:
         super().__init__(first.scope.guard, first.sent.body)
         self._first, self._past, self._deadline = first, past, deadline
-        self.asked = first.sent.api, first.sent.model, first.scope.callable_tools.name_safety
         self._taken = first  # the attempt that the caller gets
         self._stream = Stream(first)
 
@@ -80,6 +80,11 @@ class JudgedExchange(Exchange):
         raise NotImplementedError
 
     # What the hooks call
+
+    @property
+    def asked(self) -> tuple[Api, str, NameSafety]:
+        first = self._first
+        return first.sent.api, first.sent.model, first.scope.callable_tools.name_safety
 
     def _restored(self, answer: Json, *, may_raise: bool = True) -> Flow[Received]:
         self._note(self._first.reply, answer)

@@ -43,9 +43,15 @@ class Difference(NamedTuple):
         return f"{self.model} loses {share} of its calls {sides} ({shares})"
 
 
+def _present(turns: Turns) -> dict[str, Turns]:
+    """The turns of each model's present deploy."""
+    models = turns.by("model").items()
+    return {name: each.by("label")[each.present_label()] for name, each in models}
+
+
 def _on_refusals(turns: Turns, counts: Counts) -> str:
     """The sentence that comes first if the guard refuses requests in a present deploy."""
-    present = [each.by("label")[each.present_label()] for each in turns.by("model").values()]
+    present = _present(turns).values()
     if refused := sum(each.losses()["refused"] for each in present):
         return f"The guard refused {refused:,} of {sum(e.requests for e in present):,} requests. "
     is_uncounted = counts.refusals and not counts.counts_refusals
@@ -62,9 +68,7 @@ def conclusion(turns: Turns, differences: Sequence[Difference]) -> str:
             f"None of {count:,} turns was lost, so the true share is likely under {most}: there "
             "is nothing to cure so far."
         )
-    present = {
-        name: each.by("label")[each.present_label()] for name, each in turns.by("model").items()
-    }
+    present = _present(turns)
     endings = {
         "more": "go back, or find what else has changed",
         "fewer": "keep that if nothing else has changed; {}",

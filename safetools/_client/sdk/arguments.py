@@ -94,11 +94,10 @@ def _replaced_fields(fields: Json) -> Json:
     for key in _FIELDS_THAT_HOLD_TOOLS.intersection(fields):
         old = fields[key]
         is_group = key in GROUP_KEYS and isinstance(old, list | tuple)
-        if (
-            new := _map_or_keep(old, _acceptable_declaration)
-            if is_group
-            else _with_acceptable_tools(old)
-        ) is not old:
+        new = (
+            _map_or_keep(old, _acceptable_declaration) if is_group else _with_acceptable_tools(old)
+        )
+        if new is not old:
             changes[key] = new
     return changes
 

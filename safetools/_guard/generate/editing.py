@@ -46,10 +46,9 @@ def _replacements(wrong: list[BegunCall], said: Transcript, chunks: list[Json]) 
     """What takes the place of each part, by its `id`. The first good call gets the signature."""
     parts = [part for call in wrong for part in call.parts]
     replaced: dict[int, Any] = dict.fromkeys(map(id, parts))
-    for part in [p for p in each(chunks, "candidates", "content", "parts") if id(p) in replaced][
-        :1
-    ]:
-        replaced[id(part)] = {"text": "\n" * said.has_text + NOT_MADE}
+    held = each(chunks, "candidates", "content", "parts")
+    if earliest := next((part for part in held if id(part) in replaced), None):
+        replaced[id(earliest)] = {"text": "\n" * said.has_text + NOT_MADE}
     heir = next((call.parts[0] for call in said.calls.values() if call not in wrong), None)
     signature = next(filter(None, (get(part, "thoughtSignature") for part in parts)), None)
     if heir and signature and not get(heir, "thoughtSignature"):

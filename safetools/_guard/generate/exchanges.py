@@ -70,12 +70,9 @@ class GenerateExchange(JudgedExchange):
 
     def __init__(self, guard: Guard, body: Json, resource: str, deadline: Deadline) -> None:
         body, scope = request_to_wire(guard, body, resource)
-        past, token = Past(scope, lambda: body), body.get("continuationToken")
-        obstacle = "it goes on with a turn that the caller has a part of" if token else ""
-        first = Attempt(
-            scope, SentRequest("generate", resource, body, expectation(body), past, obstacle)
-        )
-        if token:
+        past = Past(scope, lambda: body)
+        first = Attempt(scope, SentRequest("generate", resource, body, expectation(body), past))
+        if token := body.get("continuationToken"):
             first.go_on_from(token)
         super().__init__(first, past, deadline)
         self._candidates, self._mending = Candidates(scope, body), Mending(scope, first.sent)

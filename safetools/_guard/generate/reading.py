@@ -66,9 +66,8 @@ def note_part(said: Transcript, part: Json) -> State:
     if isinstance(call := get(part, "functionCall"), dict):
         note_call(said, call, part)
         return State.HANDING_ON
-    if (
-        part.get("thought") or part.get("text") == ""
-    ):  # a chat would keep a signature beside a retry's
+    if part.get("thought") or part.get("text") == "":
+        # A chat would keep a signature beside a retry's.
         return State.SHOWING_TEXT if get(part, "thoughtSignature") else State.HOLDING_BACK
     if part.get("text"):
         said.say(part["text"])

@@ -6,10 +6,9 @@ from typing import Any
 from safetools._base.fields import Json, each, edit, get, listed, replace
 from safetools._guard.turns.feedback import Feedback
 from safetools._guard.turns.outcomes import FINISH_REASONS
+from safetools._guard.turns.past import CONTENT_TYPES
 from safetools._guard.turns.transcript import BegunCall, Reply
 from safetools._guard.turns.wrong_calls import NOT_MADE
-
-_CONTENT = ("text", "image", "audio", "video", "document")
 
 
 def call_step(call: BegunCall) -> Json:
@@ -30,7 +29,7 @@ def _input_steps(request: Json) -> list[Any]:
     """A request's input as steps. It may be a text, or the blocks of one message."""
     given = listed(request.get("input"))
     blocks = [{"type": "text", "text": item} if isinstance(item, str) else item for item in given]
-    is_message = blocks and all(get(block, "type") in _CONTENT for block in blocks)
+    is_message = blocks and all(get(block, "type") in CONTENT_TYPES for block in blocks)
     return [{"type": "user_input", "content": blocks}] if is_message else blocks
 
 

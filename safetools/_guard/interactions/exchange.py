@@ -29,7 +29,6 @@ from safetools._guard.untranslated import check_untranslated
 _SENT_ONCE = {
     "background": "it runs in the background",
     "webhook_config": "its webhook would be called twice",
-    "continuation_token": "it goes on with a turn that the caller has a part of",
 }
 _RETRIED_BY_THE_SDK = (408, 409, 429)
 

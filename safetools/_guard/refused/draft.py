@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from safetools._base.fields import Json, each, get, listed
-from safetools._guard.turns.past import Entry, entries
+from safetools._guard.turns.past import Entry, entries, is_partial
 
 
 @dataclass(eq=False)
@@ -44,10 +44,7 @@ class RequestDraft:
         self.resource, self.rejection = resource, rejection
         self.refused_signatures = frozenset[str]()
         self.is_interaction = "input" in self.request
-        # The server may hold the start of the history.
-        self.is_partial = bool(
-            get(request, "cachedContent") or get(request, "previous_interaction_id")
-        )
+        self.is_partial = is_partial(request)
         if self.is_interaction:
             self.contents = list(_steps_as_contents(entries(request)))
         else:

@@ -12,7 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from safetools._base.fields import GROUP_KEYS, Json, each, get, objects_in, spellings
+from safetools._base.fields import GROUP_KEYS, Json, each, get, objects_in, spellings, without
 from safetools._base.names import as_much_as_a_name, counted, quoted
 from safetools._base.rule_table import github
 from safetools._guard.generate.media import fits_in_a_result
@@ -57,11 +57,6 @@ def _call(part: Json) -> Json:
 
 def _is_gemini_3(draft: RequestDraft, or_said: str) -> bool:
     return bool(_FROM_GEMINI_3.search(draft.resource)) or or_said in draft.rejection.lower()
-
-
-def _drop(holder: Json, field: str) -> None:
-    for key in spellings(field):
-        holder.pop(key, None)
 
 
 def _tool_roles(draft: RequestDraft) -> Iterator[Spot]:
@@ -239,7 +234,8 @@ def _unsigned_calls(draft: RequestDraft) -> Iterator[Spot]:
 
 def _sign(draft: RequestDraft, parts: list[Json]) -> None:
     for part in parts:
-        _drop(part, "thoughtSignature")
+        for key in spellings("thoughtSignature"):
+            part.pop(key, None)
         if get(part, "functionCall"):
             part["thoughtSignature"] = SIGNATURE_STAND_IN
     _leave_out(draft, [each for each in draft.contents[:-1] if any(map(_is_empty, each.parts))])
@@ -256,11 +252,9 @@ def _builtins_beside_functions(draft: RequestDraft) -> Iterator[Spot]:
 
 
 def _set_the_flag(draft: RequestDraft, targets: list[None]) -> None:
-    request = dict(draft.request)
-    settings: Json = dict(*each(request, "toolConfig")[:1])
-    _drop(request, "toolConfig")
-    _drop(settings, _FLAG)
-    draft.request = {**request, "toolConfig": {**settings, _FLAG: True}}
+    settings: Json = next(iter(each(draft.request, "toolConfig")), {})
+    settings = {**without(settings, _FLAG), _FLAG: True}
+    draft.request = {**without(draft.request, "toolConfig"), "toolConfig": settings}
 
 
 def _unanswered_calls(draft: RequestDraft) -> Iterator[Spot]:

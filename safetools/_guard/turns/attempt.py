@@ -142,6 +142,8 @@ class Attempt:
 
     def go_on_from(self, token: object) -> None:
         """Take up the turn that the request with this continuation token goes on with."""
+        obstacle = self.sent.obstacle or "it goes on with a turn that the caller has a part of"
+        self.sent = self.sent._replace(obstacle=obstacle)
         earlier = self.scope.guard.memory.replies_so_far.get(token_key(token))
         if earlier is None:  # its beginning is not known, so silence now may follow an answer
             self.is_judged = True

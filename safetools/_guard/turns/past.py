@@ -13,6 +13,7 @@ from safetools._guard.scope import Scope
 from safetools._guard.turns.transcript import ANY_TOOL, BegunCall
 from safetools._schema.typed import as_number
 
+CONTENT_TYPES = ("text", "image", "audio", "video", "document")  # of an interaction's message
 _Arguments = frozenset[tuple[str, object]]
 
 
@@ -24,6 +25,11 @@ class Entry(NamedTuple):
     name: str = ""
     value: Any = None  # a call's arguments, or a result
     call_id: object = None  # on Interactions
+
+
+def is_partial(request: Any) -> bool:
+    """Whether the server may hold the start of a request's history."""
+    return bool(get(request, "cachedContent") or get(request, "previous_interaction_id"))
 
 
 def entries(request: Any, latest: int = 0) -> list[Entry]:
@@ -68,7 +74,7 @@ def _steps(steps: Iterable[tuple[int, Any]]) -> Iterator[Entry]:
                 yield Entry("result", place, name, step.get("result"), call_id)
             elif kind == "model_output" or get(item, "role") == "model":
                 yield Entry("answer", place)
-            elif kind in (None, "user_input", "text", "image", "audio", "video", "document"):
+            elif kind in (None, "user_input", *CONTENT_TYPES):
                 yield Entry("prompt", place)
 
 
@@ -103,10 +109,8 @@ class Past:
 
     @property
     def is_whole(self) -> bool:
-        """Whether the request shows them all. The server may hold the start of a history."""
-        request = self._request()
-        is_partial = get(request, "cachedContent") or get(request, "previous_interaction_id")
-        return not is_partial or len(self._latest) < len(self._history)
+        """Whether the request shows them all."""
+        return not is_partial(self._request()) or len(self._latest) < len(self._history)
 
     @lazy
     def just_run(self) -> frozenset[str]:
