@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 from safetools._base.lru import Lru
 
+MODEL_ROLES = ("model", "assistant")  # the second is in histories that other APIs have written
+
 _BYTES = 32_000_000
 _encode = json.JSONEncoder(sort_keys=True, default=repr, check_circular=False).encode
 

@@ -324,6 +324,8 @@ MAILED = [
         ([user(IMAGE)], False),
         ([user({"text": "The tool gave this file:"}, IMAGE)], False),
         ([{"role": "model", "parts": [{"text": "Sent."}]}, user({"text": "Again."})], True),
+        ([{"role": "assistant", "parts": [{"text": "Sent."}]}, user({"text": "Again."})], True),
+        ([{"role": role, "parts": [{"text": "Hm."}]} for role in ("model", "assistant")], False),
     ],
 )
 def test_what_follows_a_result_directly_is_not_the_user_speaking(gemini, later, is_won):

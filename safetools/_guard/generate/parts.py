@@ -7,7 +7,7 @@ from safetools._base.fields import Json, each, edit, get, replace, spellings
 from safetools._base.locks import lazy
 from safetools._check.rename import json_path
 from safetools._check.rename.translate import masked, written_twice
-from safetools._guard.history import CallIdentity, FunctionCall
+from safetools._guard.history import MODEL_ROLES, CallIdentity, FunctionCall
 from safetools._guard.memory import token_key
 from safetools._guard.scope import Scope, with_call, with_names
 from safetools._schema.node import Step
@@ -42,7 +42,7 @@ def _identity(part: Json, call: Json, context: int) -> CallIdentity:
 
 def _context_after(context: int, content: Json) -> int:
     """A running hash of what the user has said. The model's turns are split in too many ways."""
-    if content.get("role") != "model":
+    if content.get("role") not in MODEL_ROLES:
         for part in each(content, "parts"):
             context = hash((context, str(part.get("text"))))
     return context
@@ -58,7 +58,7 @@ class HistoryParts:
         self._name: Any = None  # the later pieces of a streamed call do not repeat its name
 
     def content(self, content: Json) -> Any:
-        if content.get("role") == "model" != self._role:
+        if content.get("role") in MODEL_ROLES and self._role not in MODEL_ROLES:
             self._scope.begin_model_turn()
         self._context, self._role = _context_after(self._context, content), content.get("role")
         return edit(content, ("parts",), self._part)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from safetools._base.fields import Json, each, get, listed
+from safetools._guard.history import MODEL_ROLES
 from safetools._guard.turns.past import Entry, entries, is_partial
 
 
@@ -20,7 +21,7 @@ class Content:
 
     @property
     def is_the_models(self) -> bool:
-        return self.role in ("model", "assistant")
+        return self.role in MODEL_ROLES
 
     @property
     def calls(self) -> list[Json]:

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from safetools._base.errors import TranslationError
 from safetools._base.fields import each, get, listed
 from safetools._base.locks import lazy
-from safetools._guard.history import FunctionCall
+from safetools._guard.history import MODEL_ROLES, FunctionCall
 from safetools._guard.scope import Scope
 from safetools._guard.turns.transcript import ANY_TOOL, BegunCall
 from safetools._schema.typed import as_number
@@ -52,7 +52,7 @@ def _parts(contents: Iterable[tuple[int, Any]]) -> Iterator[Entry]:
                 found.append(Entry("result", place, name, result.get("response")))
         yield from (entry for entry in found if entry.name)  # not the pieces of a streamed call
         if not found:
-            yield Entry("answer" if get(content, "role") == "model" else "prompt", place)
+            yield Entry("answer" if get(content, "role") in MODEL_ROLES else "prompt", place)
 
 
 def _written(call: Any) -> Any:
@@ -72,7 +72,7 @@ def _steps(steps: Iterable[tuple[int, Any]]) -> Iterator[Entry]:
                 call_id = step.get("call_id")
                 name = str(step.get("name") or names.get(str(call_id), ANY_TOOL))
                 yield Entry("result", place, name, step.get("result"), call_id)
-            elif kind == "model_output" or get(item, "role") == "model":
+            elif kind == "model_output" or get(item, "role") in MODEL_ROLES:
                 yield Entry("answer", place)
             elif kind in (None, "user_input", *CONTENT_TYPES):
                 yield Entry("prompt", place)
