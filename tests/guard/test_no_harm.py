@@ -11,6 +11,7 @@ from google import genai
 
 from safetools import GuardedClient, MalformedCallError, SchemaNameError, assert_clean
 from safetools._guard.live import Conversation
+from safetools._guard.scope import Scope
 from safetools.testing import Call, Collapse, Failure
 
 from support import (
@@ -316,6 +317,21 @@ def test_on_turn_is_never_called_by_the_garbage_collector(api):
     del cycle
     gc.collect()
     assert before == [turn.outcome for turn in turns] == ["malformed"] * (api == "interactions")
+
+
+@pytest.mark.parametrize("script", [["Hi."], [Collapse(), "Hi."]])
+@pytest.mark.parametrize("method", ["generate_content", "generate_content_stream"])
+def test_a_request_is_freed_without_the_garbage_collector(gemini, method, script):
+    send = getattr(gemini.guarded(auto_rename=True).models, method)
+    gemini.script(*script)
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(type(each) is Scope for each in gc.get_objects())
+        list(send(model="m", contents="go", config=config(SEND)))
+        assert sum(type(each) is Scope for each in gc.get_objects()) == before
+    finally:
+        gc.enable()
 
 
 def test_a_live_turn_that_is_still_in_progress_has_not_ended(gemini):

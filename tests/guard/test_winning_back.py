@@ -26,6 +26,7 @@ from support import (
     obj,
     posts,
     results,
+    sse,
     sync,
     tool,
 )
@@ -270,6 +271,18 @@ def test_no_result_is_kept_without_its_call_after_a_chunk_with_no_parts(gemini, 
     payments = Payments(gemini, True, first, "Paid.")
     payments.say()
     assert payments.history.count("call") == payments.history.count("response")
+
+
+def test_a_stream_that_is_won_back_has_the_headers_of_its_retry():
+    answers = [("first", MALFORMED), ("retry", chunk("Hi.", finishReason="STOP"))]
+
+    def respond(request):
+        name, answer = answers.pop(0)
+        return httpx.Response(200, headers={name: "1"}, content=sse(answer))
+
+    client = GuardedClient(api_key="k", http_options=mock_options(respond))
+    (won,) = client.models.generate_content_stream(**REQUEST)
+    assert won.sdk_http_response.headers.keys() & {"first", "retry"} == {"retry"}
 
 
 # No tool runs twice

@@ -141,9 +141,11 @@ class _RestCall:
             _refuse(exchange, first)
             return first
         streamed = copy.copy(first)
+        streamed.headers = headers = dict(first.headers)
 
         def going_on_with(response: Any) -> None:
-            streamed.headers = response.headers
+            headers.clear()  # to name `streamed` here would keep the request alive in a cycle
+            headers.update(response.headers)
 
         def segments_async() -> AsyncGenerator[Any, None]:
             return relay_async(exchange, first.async_segments(), self.run_async, going_on_with)
