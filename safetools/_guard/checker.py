@@ -12,11 +12,11 @@ from safetools._base.log import log_finding
 from safetools._base.lru import Lru, fingerprint
 from safetools._base.policy import Policy
 from safetools._base.rule_table import NO_KNOWN_FAILURE, PRECAUTION, RULES
-from safetools._check.placement import Destination
+from safetools._check.placement import JSON_FIELD, Destination, Move
 from safetools._check.sets import duplicates
 from safetools._check.tool import CheckedTool, check, not_ignored, place_tool, suspects
 from safetools._guard.known import NO_TOOLS, KnownTools, log_move, log_renames
-from safetools._guard.stand_in import refuse_if_packed
+from safetools._guard.stand_in import refuse_if_packed, unpacked
 from safetools._schema.snapshot import LimitError, snapshot
 from safetools._tools.declaration import Declaration
 from safetools._tools.keys import SCHEMA_KEYS
@@ -98,14 +98,18 @@ class Checker:
         pickled = fingerprint(fields)
         if cached := self._tools.get((pickled, is_gemini, to)):
             return cached
-        refuse_if_packed(fields)
-        read = read_tools({"function_declarations": [fields]})
+        real = unpacked(fields) if to else fields
+        refuse_if_packed(real)
+        read = read_tools({"function_declarations": [real]})
         if not read.declarations:  # with no name there is nothing to plan, whatever is ignored
             findings += self._noted(read.findings)
             return None
         read.declarations[0].is_gemini = is_gemini
         tool = self._checked(read.declarations[0])
         unplaced = place_tool(tool, to, self._policy) if to and self._mode != "observe" else []
+        if real is not fields and not tool.move:  # its schema must still leave the stand-in
+            schema = tool.wire_fields.get(JSON_FIELD, real[JSON_FIELD])
+            tool.move = Move(JSON_FIELD, schema, "needs-json-schema")
         found = [*not_ignored(read.findings, self._policy), *tool.findings, *unplaced]
         self._noted(found, tool)
         if self._mode == "guard":

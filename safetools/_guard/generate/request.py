@@ -12,7 +12,6 @@ from safetools._guard.generate.parts import FUNCTION_KEYS, HistoryParts
 from safetools._guard.guard import Guard
 from safetools._guard.known import NO_TOOLS, KnownTools, OtherTools
 from safetools._guard.scope import Scope, with_names
-from safetools._guard.stand_in import unpacked
 from safetools._guard.untranslated import check_untranslated
 from safetools._tools.keys import BUILTINS, squashed
 
@@ -55,9 +54,8 @@ def tools_to_wire(guard: Guard, holder: Json, to: Destination) -> tuple[Json, Kn
         if others:
             other_keys += others
             check_untranslated(guard, {"tools": others})
-    given, declarations = declarations, list(map(unpacked, declarations))
     known = guard.checker.check(declarations, is_gemini=True, to=to)
-    if known.rewritten or declarations != given:
+    if known.rewritten:
         wire = on_the_wire(declarations, known)
         for index, key, members in groups:
             tools[index] = {**tools[index], key: wire[members]}
