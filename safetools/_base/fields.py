@@ -6,7 +6,7 @@ on the way to a change, and returns the very same object if there is none.
 """
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from safetools._base.names import snake_case
@@ -90,17 +90,18 @@ def listed(field: Any) -> list[Any]:
     return members
 
 
-def keys_in(value: Any) -> Iterator[str]:
+def keys_in(value: Any) -> set[str]:
     """The object keys at every depth of a value."""
-    return (key for inner in objects_in(value) for key in inner)
+    return set().union(*objects_in(value))
 
 
-def objects_in(value: Any) -> Iterator[Json]:
+def objects_in(value: Any) -> list[Json]:
     """The objects at every depth of a value."""
-    pending = [value]
+    objects, pending = [], [value]
     for inner in pending:
         if isinstance(inner, dict):
-            yield inner
+            objects.append(inner)
             pending += inner.values()
-        elif isinstance(inner, list | tuple):
+        elif isinstance(inner, (list, tuple)):
             pending += inner
+    return objects

@@ -45,16 +45,13 @@ class KnownTools:
         self.tools = tuple(tools)
         self.size = size
         self.others = others
+        self.may_have_functions = bool(self.tools) or others.unseen
         self.by_name = {tool.plan.original_name: tool for tool in self.tools}
         self.by_wire_name = {tool.plan.name: tool for tool in self.tools}
         self.renamed = [index for index, tool in enumerate(self.tools) if tool.wire_fields]
         self.rewritten = [i for i, tool in enumerate(self.tools) if tool.wire_fields or tool.move]
         self.serial_number = next(_serial_numbers)
         self._variants: dict[OtherTools, KnownTools] = {}
-
-    @property
-    def may_have_functions(self) -> bool:
-        return bool(self.tools) or self.others.unseen
 
     @lazy
     def by_spelling(self) -> dict[str, str]:

@@ -7,6 +7,7 @@ what the user gave.
 
 import contextlib
 import copy
+import operator
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any, Self
@@ -77,7 +78,7 @@ def _with_acceptable_tools(value: Any) -> Any:
     kind = type(value)
     if kind is types.Tool or value is None:  # the SDK has validated it already
         return value
-    if issubclass(kind, list | tuple):
+    if issubclass(kind, (list, tuple)):
         return _map_or_keep(value, _with_acceptable_tools)
     if issubclass(kind, dict):
         return {**value, **changes} if (changes := _replaced_fields(value)) else value
@@ -91,7 +92,7 @@ def _with_acceptable_tools(value: Any) -> Any:
 
 def _replaced_fields(fields: Json) -> Json:
     changes = {}
-    for key in _FIELDS_THAT_HOLD_TOOLS.intersection(fields):
+    for key in _FIELDS_THAT_HOLD_TOOLS & fields.keys():
         old = fields[key]
         is_group = key in GROUP_KEYS and isinstance(old, list | tuple)
         new = (
@@ -105,7 +106,7 @@ def _replaced_fields(fields: Json) -> Json:
 def _map_or_keep(items: Any, change: Callable[[Any], Any]) -> Any:
     """The changed items, or the very same list if none changes."""
     changed = list(map(change, items))
-    return items if all(new is old for new, old in zip(changed, items, strict=True)) else changed
+    return items if all(map(operator.is_, changed, items)) else changed
 
 
 def _cached(compute: Callable[[Any], Any], value: Any, content: Any) -> Any:

@@ -4,7 +4,6 @@ The proxy stands in for `BaseApiClient`. Chats, automatic function calling and M
 and so see original names for free.
 """
 
-import functools
 import inspect
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
@@ -141,13 +140,16 @@ for _hook in hooks("proxy", Use.TOOLS):
 
 def _with_entrances(cls: C) -> C:
     def entrance(hook: Hook) -> property:
-        name, is_entrance = hook.name, hook.use is Use.ENTRANCE
+        name = hook.name
 
         def resource(client: Any) -> Any:
-            read = functools.partial(getattr, super(cls, client), name)
-            return _taking_any_tool(enter(hook, client._require, read) if is_entrance else read())
+            return _taking_any_tool(getattr(super(cls, client), name))
 
-        return property(resource, doc=getattr(cls, hook.name).__doc__)
+        def probed(client: Any) -> Any:
+            return enter(hook, client._require, lambda: resource(client))
+
+        read = probed if hook.use is Use.ENTRANCE else resource
+        return property(read, doc=getattr(cls, name).__doc__)
 
     for hook in hooks("proxy", Use.ENTRANCE, Use.RESOURCE):
         if hook.owner is cls.__base__ and hasattr(cls, hook.name):

@@ -49,9 +49,13 @@ def send(
 ) -> Any:
     call = _RestCall(guard, transmit, http_request, stream)
     while True:
-        with call:
+        try:
             response = call.send(call.exchange.body, http_request.timeout, http_options)
             break
+        except APIError as error:
+            if not call.mend(error):
+                raise
+    call.exchange.note_acceptance()
     if stream:
         return call.streamed(response)
     return run_flow(_restored(call.exchange, response), call.run)
@@ -66,9 +70,13 @@ async def send_async(
 ) -> Any:
     call = _RestCall(guard, transmit, http_request, stream)
     while True:
-        with call:
+        try:
             response = await call.send(call.exchange.body, http_request.timeout, http_options)
             break
+        except APIError as error:
+            if not call.mend(error):
+                raise
+    call.exchange.note_acceptance()
     if stream:
         return call.streamed(response)
     return await run_flow_async(_restored(call.exchange, response), call.run_async)
@@ -92,13 +100,9 @@ class _RestCall:
         vars(checked).update(vars(self._request), **changes)
         return self._transmit(checked, options, stream=self._is_stream)
 
-    def __enter__(self) -> None:
-        """A block that sends the request. It swallows a 400 after which that is mended."""
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        if error is None:
-            self.exchange.note_acceptance()
-        if not (isinstance(error, APIError) and error.code == 400):
+    def mend(self, error: APIError) -> bool:
+        """Whether the request has been mended after this error. If not, a 400 gets its notes."""
+        if error.code != 400:
             return False
         first = self._refusal = self._refusal or error
         if self.exchange.mend(str(error)):

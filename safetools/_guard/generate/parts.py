@@ -7,6 +7,7 @@ from safetools._base.fields import Json, each, edit, get, replace, spellings
 from safetools._base.locks import lazy
 from safetools._check.rename import json_path
 from safetools._check.rename.translate import masked, written_twice
+from safetools._guard.generate.reading import argument_paths
 from safetools._guard.history import MODEL_ROLES, CallIdentity, FunctionCall
 from safetools._guard.memory import token_key
 from safetools._guard.scope import Scope, with_call, with_names
@@ -17,9 +18,7 @@ FUNCTION_KEYS = frozenset(_CALL_KEYS + _RESULT_KEYS)
 
 
 def _read(call: Json, name: Any) -> FunctionCall:
-    return FunctionCall(
-        name, call.get("args"), tuple(get(a, "jsonPath") for a in each(call, "partialArgs"))
-    )
+    return FunctionCall(name, call.get("args"), argument_paths(call))
 
 
 def _write(call: Json, before: FunctionCall, after: FunctionCall) -> Json:
@@ -97,17 +96,10 @@ class AnswerParts:
         return functools.reduce(_context_after, each(self._contents), 0)
 
     def part(self, part: Json) -> Any:
-        edited = part
-        for key, value in part.items():
-            if key in _CALL_KEYS:
-                translated = edit(value, (), lambda call: self.call(call, part))
-            elif key in _RESULT_KEYS:
-                translated = edit(value, (), self._result)
-            else:
-                continue
-            if translated is not value:
-                edited = {**edited, key: translated}
-        return edited
+        if FUNCTION_KEYS.isdisjoint(part):
+            return part
+        edited = edit(part, ("functionCall",), lambda call: self.call(call, part))
+        return edit(edited, ("functionResponse",), self._result)
 
     def _result(self, result: Json) -> Json:
         return with_names(result, "name", self._scope.original_name)

@@ -1,5 +1,7 @@
 """Reads a generate request into an `Expectation`, and its answer into a `Reply`."""
 
+from typing import Any
+
 from safetools._base.fields import Json, each, get, listed
 from safetools._guard.turns.stream import State
 from safetools._guard.turns.transcript import BegunCall, Expectation, Reply, Transcript
@@ -91,5 +93,11 @@ def note_call(said: Transcript, call: Json, part: Json) -> None:
         latest = said.calls[len(said.calls)] = BegunCall(name, call_id=call.get("id"))
     latest.parts.append(part)
     latest.args = call.get("args") or latest.args
-    latest.argument_paths += (get(arg, "jsonPath") for arg in each(call, "partialArgs"))
+    latest.argument_paths += argument_paths(call)
     latest.is_closed = not get(call, "willContinue")
+
+
+def argument_paths(call: Json) -> tuple[Any, ...]:
+    """The JSON Paths of the arguments that a piece of a streamed call brings."""
+    pieces = get(call, "partialArgs")
+    return tuple(get(piece, "jsonPath") for piece in each(pieces)) if pieces else ()

@@ -41,7 +41,7 @@ class Mending:
         self._mended: list[Found] = []  # in the latest mend that was sent
         self._remembered = ""  # what the model has said of earlier requests
         self._rejections: list[str] = []  # and of this one, where a mend followed
-        self._signatures = frozenset[str]()  # that it may have called invalid
+        self._signatures: frozenset[str] = frozenset()  # that it may have called invalid
 
     def at_once(self) -> Json | None:
         """The request, mended, if the model has refused one with the same faults."""

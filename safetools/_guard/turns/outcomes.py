@@ -4,7 +4,6 @@ A turn is healthy only if it shows a call or an answer, so a new way to fail is 
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from safetools._base.locks import lazy
@@ -46,18 +45,15 @@ FINISH_REASONS = {
 }
 
 
-@dataclass
 class Candidate:
     """One candidate that has ended, with all that is needed to judge it."""
 
-    said: Transcript
-    sent: SentRequest
-    offered: KnownTools
-    is_stream: bool
-
-    def __post_init__(self) -> None:
-        self.reason = self.said.finish_reason
-        self.faults = {call.fault for call in self.said.calls.values()}
+    def __init__(
+        self, said: Transcript, sent: SentRequest, offered: KnownTools, is_stream: bool
+    ) -> None:
+        self.said, self.sent, self.offered, self.is_stream = said, sent, offered, is_stream
+        self.reason = said.finish_reason
+        self.faults = {call.fault for call in said.calls.values()}
 
     @property
     def has_answer(self) -> bool:
