@@ -26,13 +26,13 @@ def declaration(name: str, names: list[str]) -> dict[str, Any]:
     return {"name": name, "description": "Does one thing.", "parametersJsonSchema": schema}
 
 
-def declarations(count: int) -> list[dict[str, Any]]:
-    """Real tools where there are some, and last the one that is renamed and called."""
+def declarations(count: int, key: str = "from") -> list[dict[str, Any]]:
+    """Real tools where there are some, and last the one that is called, which has `key`."""
     pool = [declaration(f"tool{n}", [f"field_{n}_{k}" for k in range(8)]) for n in range(117)]
     if CORPUS.is_dir():
         pool = json.loads((CORPUS / "mcp-github.json").read_bytes())
     chosen = [pool[n % len(pool)] | {"name": f"tool{n}"} for n in range(count - 1)]
-    return json.loads(json.dumps([*chosen, declaration("send", ["from", "to"])]))
+    return json.loads(json.dumps([*chosen, declaration("send", [key, "to"])]))
 
 
 def answer(part: dict[str, Any], *, is_last: bool = True) -> str:

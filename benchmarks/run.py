@@ -50,17 +50,20 @@ LEAK_FORMS = (
 )
 
 
-def request(kind: Any, tools: int = 0, turns: int = 0, *, typed: bool = False) -> Work:
+def request(
+    kind: Any, tools: int = 0, turns: int = 0, *, typed: bool = False, renames: bool = True
+) -> Work:
+    key, wire_key = ("from", "from_") if renames else ("sender", "sender")
     call = {
-        "functionCall": {"name": "send", "args": {"from_": "a", "to": "b"}},
+        "functionCall": {"name": "send", "args": {wire_key: "a", "to": "b"}},
         "thoughtSignature": "c2ln" * 150,
     }
     sender = client(
         kind,
         answer(call if tools else {"text": "Hello."}),
-        **({} if kind is genai.Client else POLICY),
+        **(POLICY if renames and kind is not genai.Client else {}),
     )
-    declared = declarations(tools)
+    declared = declarations(tools, key)
     if typed:  # the toolbox puts each schema that fits into `parameters`
         renamed = [{"parameters": each.pop("parametersJsonSchema"), **each} for each in declared]
         tool_list = Toolbox(renamed, **POLICY).tools
@@ -69,7 +72,7 @@ def request(kind: Any, tools: int = 0, turns: int = 0, *, typed: bool = False) -
     config = types.GenerateContentConfig(tools=[*tool_list]) if tools else None
     turn = [
         types.ModelContent(
-            [types.Part.from_function_call(name="send", args={"from": "a", "to": "b"})]
+            [types.Part.from_function_call(name="send", args={key: "a", "to": "b"})]
         ),
         types.UserContent(
             [types.Part.from_function_response(name="send", response={"output": "ok"})]
@@ -102,6 +105,7 @@ def requests(folder: Path) -> None:
     sizes: list[tuple[str, dict[str, Any]]] = [
         ("no tools", {}),
         ("10 tools", {"tools": 10}),
+        ("10 tools, with no option", {"tools": 10, "renames": False}),
         ("100 tools", {"tools": 100}),
         ("100 tools with typed Schemas", {"tools": 100, "typed": True}),
         ("200 turns of renamed history", {"tools": 1, "turns": 200}),
