@@ -190,7 +190,7 @@ class Scripted:
     """A transport with an answer for each request: JSON, a list for a stream, or an HTTP status."""
 
     def __init__(self, *answers):
-        self.answers, self.bodies, self.deleted = list(answers), [], []
+        self.answers, self.bodies = list(answers), []
 
     def client(self, make=None, http_options=(), **keywords):
         options = {**mock_options(self.handle), **dict(http_options)}
@@ -198,7 +198,6 @@ class Scripted:
 
     def handle(self, request):
         if request.method == "DELETE":
-            self.deleted.append(request.url.path.rpartition("/")[2])
             return httpx.Response(200, json={})
         self.bodies.append(json.loads(request.content or "{}"))
         answer = self.answers.pop(0)

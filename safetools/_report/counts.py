@@ -15,6 +15,7 @@ LATEST = 100  # turns that are kept by their time
 _MOST_BLOCKS = 256
 _MOST_TOOLS = 10_000  # a model can make up any number of names
 _MOST_OPEN = 1000  # requests of one kind whose retry is yet to be read
+_HEALTHY = [kind.name for kind in KINDS if kind.is_healthy]
 _MAY_END_IN_PROSE = {kind.name for kind in KINDS if kind.can_be_retried and not kind.tried_to_call}
 # Each type of line, with fields that tell it from another program's line of that type.
 _TYPES = {
@@ -201,7 +202,7 @@ class Counts:
         label, is_first, outcome = turn.get("label", ""), turn["attempt"] <= 1, turn["outcome"]
         request = str(turn["model"]), str(label), str(turn["names"]), str(turn["api"])
         first = outcome if is_first and not retried else self._first_outcome(request, turn)
-        is_taken = not is_first and outcome in ("called", "answered") and turn.get("is_taken", True)
+        is_taken = not is_first and outcome in _HEALTHY and turn.get("is_taken", True)
         makes_up = is_taken and (outcome == "called" or first in _MAY_END_IN_PROSE)
         key: Any = (*request, outcome, is_lost, is_first, retried, is_taken, makes_up)
         tools = [*map(str, turn["tools"])] if is_lost else None

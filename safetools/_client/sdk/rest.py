@@ -21,6 +21,7 @@ from safetools._guard.exchange import (
     Exchange,
     Flow,
     Received,
+    finished,
     run_flow,
     run_flow_async,
 )
@@ -55,10 +56,7 @@ def send(
         except APIError as error:
             if not call.mend(error):
                 raise
-    call.exchange.note_acceptance()
-    if stream:
-        return call.streamed(response)
-    return run_flow(_restored(call.exchange, response), call.run)
+    return run_flow(call.accepted(response), call.run)
 
 
 async def send_async(
@@ -76,10 +74,7 @@ async def send_async(
         except APIError as error:
             if not call.mend(error):
                 raise
-    call.exchange.note_acceptance()
-    if stream:
-        return call.streamed(response)
-    return await run_flow_async(_restored(call.exchange, response), call.run_async)
+    return await run_flow_async(call.accepted(response), call.run_async)
 
 
 class _RestCall:
@@ -113,6 +108,13 @@ class _RestCall:
             raise first from None
         return False
 
+    def accepted(self, response: Any) -> Flow[Any]:
+        """What the SDK gets in place of the response to a request that the server has taken."""
+        self.exchange.note_acceptance()
+        if self._is_stream:
+            return finished(self._streamed(response))
+        return _restored(self.exchange, response)
+
     def _send_once(self, errand: Errand) -> Any:
         options = types.HttpOptions(retry_options=types.HttpRetryOptions(attempts=1))
         return self.send(errand.body, errand.timeout, options)
@@ -136,7 +138,7 @@ class _RestCall:
             response = sent
         return Received(chunks, response, self._is_stream)
 
-    def streamed(self, first: Any) -> Any:
+    def _streamed(self, first: Any) -> Any:
         """A copy of the response `first` in original names, which may end as a retry's does."""
         exchange = self.exchange
         if not exchange.reads_answers:

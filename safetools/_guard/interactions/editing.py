@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from safetools._base.fields import Json, each, edit, get, listed, replace
+from safetools._guard.interactions.steps import call_id_of
 from safetools._guard.turns.feedback import Feedback
 from safetools._guard.turns.outcomes import FINISH_REASONS
 from safetools._guard.turns.past import CONTENT_TYPES
@@ -66,8 +67,8 @@ def without_calls(wrong: list[BegunCall], reply: Reply, chunks: list[Json]) -> l
     sentence = "\n" * reply.first.has_text + NOT_MADE
 
     def is_wrong(step: Any) -> bool:
-        call_id = get(step, "call_id") or get(step, "id")
-        return get(step, "type") == "function_call" and (call_id, get(step, "name")) in identities
+        is_call = get(step, "type") == "function_call"
+        return is_call and (call_id_of(step), step.get("name")) in identities
 
     def steps(old: Any) -> list[Any]:
         kept = [step for step in listed(old) if not is_wrong(step)]

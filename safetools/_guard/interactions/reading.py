@@ -4,6 +4,7 @@ import http
 from typing import Any
 
 from safetools._base.fields import Json, each, get, listed
+from safetools._guard.interactions.steps import call_id_of
 from safetools._guard.turns.stream import State
 from safetools._guard.turns.transcript import BegunCall, Expectation, Reply, Transcript
 
@@ -119,7 +120,7 @@ def _note_step(reply: Reply, step: Json, place: object, *, is_closed: bool = Tru
     kind: Any = step.get("type")
     if kind == "function_call":
         is_closed = is_closed or bool(step.get("arguments"))
-        call_id = step.get("call_id") or step.get("id")
+        call_id = call_id_of(step)
         said.calls[place] = BegunCall(step.get("name"), is_closed, step.get("arguments"), call_id)
     elif kind in ("thought", "thought_signature"):
         said.signatures += listed(step.get("signature") or None)

@@ -113,9 +113,13 @@ def _identity(call_id: str | None) -> CallIdentity:
     return CallIdentity(call_id, context=call_id)
 
 
+def call_id_of(step: Json) -> Any:
+    """The id of the call that a step makes or answers, as it was written."""
+    return step.get("call_id") or step.get("id")
+
+
 def _id(step: Json) -> str | None:
-    call_id = step.get("call_id") or step.get("id")
-    return str(call_id) if call_id else None
+    return str(call_id) if (call_id := call_id_of(step)) else None
 
 
 def _with_searched_names(step: Json, translate: Any) -> Any:

@@ -33,7 +33,7 @@ def feedback_on(lost: Attempt) -> Feedback:
     verdict, expected = lost.verdict(), lost.sent.expectation
     assert verdict
     kind, said = verdict.kind, verdict.turn.said
-    if any(call.fault for call in said.calls.values()):
+    if any(verdict.turn.faults):
         errors = [
             (call, correction(call, lost.scope, expected) if call.fault else _BESIDE_A_WRONG_CALL)
             for call in said.calls.values()
