@@ -8,6 +8,7 @@ import asyncio
 import itertools
 import json
 import re
+from collections import Counter
 from typing import NamedTuple
 
 import pytest
@@ -34,6 +35,10 @@ class Said(NamedTuple):
     @property
     def good_calls(self):
         return [amount for name, key, amount in self.calls if (name, key) == ("pay", "amount")]
+
+    @property
+    def has_wrong_call(self):
+        return len(self.good_calls) < len(self.calls)
 
     @property
     def is_healthy(self):
@@ -198,7 +203,8 @@ class Conversation:
             for step in calls:
                 self.got(step["id"])
                 args = json.loads(step["pieces"]) if self.stream else step["arguments"]
-                self.pay(args.get("amount", 0))
+                if step["name"] == "pay":
+                    self.pay(args.get("amount", 0))
             if not calls:
                 return
             results = [
@@ -223,16 +229,18 @@ class Conversation:
 
 
 def check_a_turn(ours, turn):
-    """The caller has a healthy answer, or the first one less its wrong calls; and no text twice."""
+    """The caller has a healthy answer, or the first one whole; and nothing twice."""
     seen, first = ours.seen.get(turn, []), ours.said(turn, 0)
     marks = [mark for each in seen for mark in re.findall(r"t\da\d(?:-\d)?", each)]
     assert len(marks) == len(set(marks))
-    assert len([mark for mark in marks if "-" not in mark]) <= 1
-    for attempt in {int(mark[3]) for mark in marks} - {0}:
-        assert not first.is_healthy and ours.said(turn, attempt).end in ("STOP", None)
-        assert len(ours.said(turn, attempt).good_calls) == len(ours.said(turn, attempt).calls)
-    if all(mark[3] == "0" for mark in marks) and marks and first.end not in (DROP, 503):
-        assert len(marks) == len(first.good_calls) + (first.text == "Text.")
+    speakers = [ours.said(turn, int(mark[3])) for mark in marks if "-" not in mark]
+    assert all(said.has_wrong_call for said in speakers[:-1])
+    if taken := max((int(mark[3]) for mark in marks), default=0):
+        retry = ours.said(turn, taken)
+        assert not first.is_healthy and not retry.has_wrong_call and retry.end in ("STOP", None)
+        assert not Counter(first.good_calls) - Counter(retry.good_calls)
+    elif marks and not ours.error:
+        assert len(marks) == len(first.calls) + (first.text == "Text.")
 
 
 @pytest.mark.filterwarnings("ignore:.*non-text parts")
@@ -251,9 +259,13 @@ def test_law_4_a_retry_can_only_help(api, stream, script, is_async):
 
     assert all(amount for _, amount in ours.ran), "a wrong call has run"
     for (turn, earlier), (later, amount) in itertools.combinations(ours.ran, 2):
-        is_repeat = turn < later and amount == earlier
-        assert not is_repeat or amount in ours.said(later, 0).good_calls, "a retry has repeated it"
+        first = ours.said(later, 0)
+        is_repeat = turn < later and amount == earlier and not first.has_wrong_call
+        assert not is_repeat or amount in first.good_calls, "a retry has repeated it"
 
+    if isinstance(ours.error, KeyError):  # of automatic calling, as for any unknown tool
+        assert "not_made_" in str(ours.error) and ours.said(ours.turn, 0).has_wrong_call
+        return
     if ours.error:  # then a plain client raises the same for that first answer
         alone = [(ours.said(ours.turn, 0)._replace(calls=()),)]
         plain = Conversation(alone, genai.Client, api, stream, is_async).play(api)

@@ -34,7 +34,7 @@ class Likeness(float, enum.Enum):
     """How alike two names must be, by what it costs to be wrong."""
 
     SOME = 0.6  # for a suggestion, once something is known to be wrong
-    HIDING_NAMES = 0.8  # for a key that, if it is misspelt, keeps names from being checked
+    HIDING_NAMES = 0.8  # for a key that, if it is misspelt, hides names or loses an argument
     SURE = 0.85  # for any other misspelling
 
 

@@ -3,18 +3,21 @@
 See https://github.com/vercel/ai/issues/4872.
 """
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from safetools._base.names import KEYWORDS, closest, is_identifier
+from safetools._base.names import KEYWORDS, Likeness, closest, is_identifier
 from safetools._check.tool import CheckedTool
 from safetools._schema.node import Step
 from safetools._schema.outline import UnnamedKey
 from safetools._schema.patterns import Matcher
 
 _PUT_IN = re.compile("[0-9_]")
+_WORD = re.compile("[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
+_MOST_KEYS = 200  # of one object, since each is compared with every absent one
 
 
 class AlteredKey(NamedTuple):
@@ -23,26 +26,67 @@ class AlteredKey(NamedTuple):
     path: tuple[Step, ...]
     key: str
     meant: str  # its path in the schema, such as `relations[].from`
+    lacks_required: bool  # its object does, so that the call fails by itself
 
 
 def altered_keys(tool: CheckedTool, args: Any, matcher: Matcher) -> Iterator[AlteredKey]:
     """The keys in `args`, which are in original names, that stand in place of declared ones.
 
-    That is any key which the schema does not list, in an object that lacks one which it does. Where
-    the schema has room for other keys, only a keyword or an alias with digits or `_` put in counts,
-    or a name such as `start-date` that has been made into an identifier.
+    That is an unlisted key which resembles an absent one or holds such keys, or which is there
+    while a required key is missing. Where the schema says that it takes other keys, only a keyword
+    or an alias with digits or `_` put in counts, or a name such as `start-date` that has been made
+    into an identifier.
     """
     if not (outlines := tool.outlines):
         return
-    for unnamed in outlines.unnamed_keys(args, matcher):
-        path, key, holder, outline = unnamed
-        missing = [name for name in outline.declared if name not in holder]
-        if outline.is_closed:
-            meant = closest(key, missing) or next(iter(missing), None)
-        else:
-            meant = next((n for n in missing if _is_mangled(unnamed, n, tool, matcher)), None)
-        if meant is not None:
-            yield AlteredKey(path, key, outlines.graph.path(outline.declared[meant][0]))
+    unnamed_keys = outlines.unnamed_keys(args, matcher)
+    for path, group in itertools.groupby(unnamed_keys, lambda unnamed: unnamed.path):
+        keys = list(itertools.islice(group, _MOST_KEYS))
+        holder, outline = keys[0].holder, keys[0].outline
+        absent = [name for name in outline.declared if name not in holder]
+        lacking = [name for name in outline.lacking(holder) if name in outline.declared]
+        meanings = {each.key: _meaning(each, absent, tool, matcher) for each in keys}
+        unexplained = [name for name in lacking if name not in meanings.values()]
+        for key, meant in meanings.items():
+            if meant is None and unexplained and outline.is_closed:
+                meant = closest(key, unexplained) or unexplained[0]
+            if meant is not None:
+                place = outlines.graph.path(outline.declared[meant][0])
+                yield AlteredKey(path, key, place, bool(lacking))
+
+
+def _meaning(
+    unnamed: UnnamedKey, absent: list[str], tool: CheckedTool, matcher: Matcher
+) -> str | None:
+    """The absent property that an unlisted key is written for, by the look of it."""
+    mangled = next((name for name in absent if _is_mangled(unnamed, name, tool, matcher)), None)
+    if mangled is not None or not unnamed.outline.is_closed:
+        return mangled
+    value = unnamed.holder[unnamed.key]
+    keys = [unnamed.key, *itertools.islice(value if isinstance(value, dict) else (), _MOST_KEYS)]
+    return next((name for key in keys for name in absent if _resembles(str(key), name)), None)
+
+
+def _resembles(key: str, name: str) -> bool:
+    """Whether `key` is `name` in another style, with digits or a typo, or a short word apart.
+
+    `first_name` does not resemble `last_name`, nor `company_name` `name`.
+    """
+    if not (_letters(key) and _letters(name)):
+        return closest(key, [name], Likeness.HIDING_NAMES) is not None
+    if _PUT_IN.sub("", _letters(key)) == _letters(name):
+        return True
+    (few, short), (many, long) = sorted(
+        ((_words(each), _letters(each)) for each in (key, name)), key=lambda pair: len(pair[1])
+    )
+    if 2 * len(short) < len(long):
+        return False
+    is_typo = sorted(short) == sorted(long) or closest(short, [long], Likeness.HIDING_NAMES)
+    return bool(is_typo) or few <= many
+
+
+def _words(name: str) -> set[str]:
+    return {word.lower() for word in _WORD.findall(name)}
 
 
 def _is_mangled(unnamed: UnnamedKey, name: str, tool: CheckedTool, matcher: Matcher) -> bool:

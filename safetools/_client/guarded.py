@@ -57,9 +57,10 @@ class GuardedClient(ProxiedClient):
         tools: Tools for `toolbox`, linted now. Nothing is ever added to a request on its own.
         toolbox: A toolbox to share with other clients, in place of `tools`. It brings its policy.
         policy: The policy as one value. Its options may also be keywords, which override it.
-        on_malformed: What to do with a turn that stays lost. By default it is logged, and returned
-            without its wrong calls. `"log"` leaves those in, `"raise"` raises `MalformedCallError`,
-            and a function is called with that error.
+        on_malformed: What to do with a turn that stays lost. By default it is logged and
+            returned, and a wrong call that would run gets `not_made_` before its name. `"log"`
+            leaves the name as it is, `"raise"` raises `MalformedCallError`, and a function is
+            called with that error.
         retry_malformed: How often to send such a request again. By default twice, unless the
             server may have acted for it.
         act_on: The kinds of loss that those two apply to; by default `"all"`.

@@ -5,7 +5,7 @@ The toolbox does so for each call. The guard only borrows the words, to correct 
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -63,8 +63,13 @@ class ArgumentChecker:
         lists_its_keys = graph is None or "properties" in graph.root.schema
         self._has_closed_root = lists_its_keys and not self._outlines.root.admits_others
 
-    def accept(self, args: dict[str, Any], matcher: Matcher) -> dict[str, Any]:
-        """A coerced copy of `args`. Raises `ArgumentsRefused`, in wire names."""
+    def accept(
+        self, args: dict[str, Any], matcher: Matcher, only_keys: Container[object] | None = None
+    ) -> dict[str, Any]:
+        """A coerced copy of `args`. Raises `ArgumentsRefused`, in wire names.
+
+        With `only_keys`, an undeclared key is refused only if it is one of those.
+        """
         translate, root = self._plan._translate, self._outlines.root
 
         def count_violations() -> int:
@@ -97,11 +102,13 @@ class ArgumentChecker:
             )
             for each in violations
         ]
-        wrong += itertools.islice(self._undeclared(wire, matcher), MOST_VIOLATIONS)
+        undeclared = self._undeclared(wire, matcher)
+        refused = (each for each in undeclared if only_keys is None or each.key in only_keys)
+        wrong += itertools.islice(refused, MOST_VIOLATIONS)
         if wrong:
             raise ArgumentsRefused(wrong)
         args = translate(wire, to_wire=False, matcher=matcher) if self._tool.wire_fields else wire
-        for path, key, _ in altered_keys(self._tool, args, matcher):
+        for path, key, *_ in altered_keys(self._tool, args, matcher):
             mangled = WrongArgument(path, f"{quoted(key)} is a misspelling of a property", key)
             raise self.in_wire_names(ArgumentsRefused([mangled]), matcher)
         return args
@@ -135,6 +142,23 @@ class ArgumentChecker:
             steps = self._plan._translator.path(steps, to_wire=False, matcher=matcher)
             paths.append(dotted(masked(steps, self._tool.property_names)))
         return list(dict.fromkeys(paths))
+
+
+def key_correction(tool: CheckedTool, args: Any, matcher: Matcher, *, keys_only: bool) -> str:
+    """What the model is told of arguments that have a wrong key, or `""` if they have none.
+
+    A spare key is not mentioned, since the model would drop it, and the application may want it.
+    `keys_only` is for arguments whose values are not known.
+    """
+    if not (wrong_keys := {each.key for each in altered_keys(tool, args, matcher)}):
+        return ""
+    checker = ArgumentChecker(tool)
+    try:
+        checker.accept(args, matcher, only_keys=wrong_keys)
+    except ArgumentsRefused as refused:
+        wrong = (each for each in refused.arguments if not keys_only or each.key is not None)
+        return checker.for_the_model(ArgumentsRefused(wrong))
+    return ""
 
 
 def unknown_tool(name: str, wire_names: Iterable[str]) -> str:

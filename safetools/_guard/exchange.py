@@ -1,64 +1,14 @@
-"""`Exchange`: one request and its answers. The hooks on the SDK know only this interface.
-
-An exchange does no I/O. Where it needs a request of its own, as for a retry, it is a generator like
-httpx's `auth_flow`: it yields an `Errand`, and is sent what was `Received`.
-"""
+"""`Exchange`: one request and its answers. The hooks on the SDK know only this interface."""
 
 import json
 from collections import deque
-from collections.abc import Awaitable, Callable, Generator, Iterable
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from safetools._base.errors import TranslationError
 from safetools._base.turn import Api, NameSafety
+from safetools._guard.flow import Flow, Received, finished
 from safetools._guard.guard import Guard
-
-T = TypeVar("T")
-
-
-class Errand(NamedTuple):
-    """One HTTP request of the guard's own, to be sent once and read to its end."""
-
-    body: Any
-    timeout: float | None
-    deletes: str = ""  # the id of an interaction, in place of a body
-
-
-class Received(NamedTuple):
-    """An answer as JSON: the chunks of a stream, or a whole one as the only item."""
-
-    chunks: list[Any]
-    response: Any = None  # that of an errand, for its headers; `None` if the errand failed
-    is_stream: bool = False
-
-
-Flow = Generator[Errand, Received, T]
-
-
-def finished(result: T) -> Flow[T]:
-    """A flow with no errand."""
-    yield from ()
-    return result
-
-
-def run_flow(flow: Flow[T], send: Callable[[Errand], Received]) -> T:
-    try:
-        errand = next(flow)
-        while True:
-            errand = flow.send(send(errand))
-    except StopIteration as stop:
-        result: T = stop.value
-        return result
-
-
-async def run_flow_async(flow: Flow[T], send: Callable[[Errand], Awaitable[Received]]) -> T:
-    try:
-        errand = next(flow)
-        while True:
-            errand = flow.send(await send(errand))
-    except StopIteration as stop:
-        result: T = stop.value
-        return result
 
 
 class Exchange:

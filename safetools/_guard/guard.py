@@ -27,7 +27,6 @@ from safetools._guard.checker import Checker, Mode
 from safetools._guard.history import History
 from safetools._guard.known import NO_TOOLS, KnownTools
 from safetools._guard.memory import Memory
-from safetools._guard.turns.limits import Backoff
 
 OnMalformed = Literal["log", "raise"] | Callable[[MalformedCallError], object]
 OnTurn = Callable[[Turn], object]
@@ -45,7 +44,7 @@ class Guard:
 
     policy: Policy
     registered: Callable[[], KnownTools] = lambda: NO_TOOLS
-    on_malformed: OnMalformed | None = None  # then a loss is logged, and a wrong call taken out
+    on_malformed: OnMalformed | None = None  # then a loss is logged, and a wrong call cannot run
     retry_malformed: int | None = None
     act_on: Collection[str] = LOSSES
     on_turn: OnTurn | None = None
@@ -68,12 +67,10 @@ class Guard:
             self.retries = _DEFAULT_RETRIES
         self.label = self.label or self._default_label()
         self.can_rename = can_rename(self.policy)
-        self.keeps_history = self.can_rename  # also set once a tool's name has been mended
         on_finding = self._note_finding if self.observes or self.recorders else None
         self.checker = Checker(self.policy, self.mode, on_finding)
         self.memory = Memory()
         self.history = History()
-        self.backoff = Backoff()
         self._logged: Lru[bool] = Lru(1_000_000)
 
     def count(self, turn: Turn, **of_a_retry: object) -> None:

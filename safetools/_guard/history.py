@@ -43,6 +43,7 @@ class History:
 
     def __init__(self) -> None:
         self._calls: Lru[bytes] = Lru(_BYTES)
+        self._is_in_use = False
 
     def record(
         self, given: FunctionCall, written: FunctionCall, identity: CallIdentity, *, is_usual: bool
@@ -50,6 +51,7 @@ class History:
         """Remember a call. It `is_usual` if the model wrote it in the names that it was offered."""
         if (key := _key(given)) is None:
             return
+        self._is_in_use = True
         text = b"" if written == given else marshal.dumps(tuple(written))  # a copy, and its size
         for mark in identity.own:
             self._calls.put((key, mark), text, len(text))
@@ -62,6 +64,8 @@ class History:
             self._calls.put((str(given.name), str(identity.call_id)), name, len(name))
 
     def as_written(self, given: FunctionCall, identity: CallIdentity) -> FunctionCall | None:
+        if not self._is_in_use:  # as with a client that renames nothing
+            return None
         key = _key(given)
         found = (self._calls.get((key, mark)) for mark in (*identity.own, identity.context))
         if (text := next((each for each in found if each is not None), None)) is None:

@@ -1,7 +1,7 @@
 """The exchange for a model's turn, which wins a lost one back. Each API has a subclass.
 
-The first answer stands, unless a retry brings a healthy one. Chunks stay in wire names until they
-are handed on, so nothing of an attempt that is given up is ever translated or remembered.
+The first answer stands, whole, unless a retry can take its place. Chunks stay in wire names until
+they are handed on, so no call of an attempt that is given up is translated or remembered.
 """
 
 import functools
@@ -11,14 +11,15 @@ from typing import Any
 from safetools._base.errors import TranslationError
 from safetools._base.fields import Json, each
 from safetools._base.turn import Api, NameSafety
-from safetools._guard.exchange import Errand, Exchange, Flow, Received
-from safetools._guard.turns.attempt import Attempt, Loss
+from safetools._guard.exchange import Exchange
+from safetools._guard.flow import Deadline, Errand, Flow, Received
+from safetools._guard.transcript import Reply
+from safetools._guard.turns.attempt import Attempt
 from safetools._guard.turns.feedback import Feedback, feedback_on
-from safetools._guard.turns.limits import Deadline
+from safetools._guard.turns.loss import Loss, end_unretried
 from safetools._guard.turns.past import Past
-from safetools._guard.turns.retries import Action, Decision, decide
+from safetools._guard.turns.retries import Action, Decision, backoff_for, decide
 from safetools._guard.turns.stream import State, Stream
-from safetools._guard.turns.transcript import BegunCall, Reply
 
 _SECONDS_TO_DELETE = 2.0
 _UNITS_OF_USAGE = ("modality", "type")  # what tells the items of a list in a usage apart
@@ -56,17 +57,13 @@ class JudgedExchange(Exchange):
         """A request that goes on from `body` with what the model is told."""
         raise NotImplementedError
 
-    def _without(self, wrong: list[BegunCall], reply: Reply, chunks: list[Json]) -> list[Json]:
-        """A reply's chunks with a sentence in place of its wrong calls."""
-        raise NotImplementedError
-
-    def _standing(self, held: list[Json], shown: State) -> list[Json]:
-        """The rest of a lost turn that stands."""
+    def _chunks_if_lost(self, held: list[Json], shown: State) -> list[Json]:
+        """The chunks to deliver when no retry has helped."""
         return held
 
-    def _in_place_of(self, held: list[Json], retry: list[Json], shown: State) -> list[Json]:
-        """The rest of a turn that a retry has won."""
-        return retry
+    def _chunks_if_won(self, followed: list[Attempt], retry: Attempt, /) -> list[Json]:
+        """The chunks of a retry, after all but the calls of the attempts that it goes on from."""
+        raise NotImplementedError
 
     def _with_usage(self, chunks: list[Json], usage: Json) -> list[Json]:
         raise NotImplementedError
@@ -89,6 +86,7 @@ class JudgedExchange(Exchange):
     def _restored(self, answer: Json, *, may_raise: bool = True) -> Flow[Received]:
         self._note(self._first.reply, answer)
         self._first.last_chunk, self._first.reply.is_final = answer, True
+        self._first.chunks = [answer]
         return self._settled([answer], State.HOLDING_BACK, may_raise=may_raise)
 
     def restore_chunk(self, chunk: Any) -> Iterable[Any]:
@@ -98,6 +96,8 @@ class JudgedExchange(Exchange):
         reply.is_stream = True
         if not reply.has_ended:
             first.last_chunk = chunk
+        if self._stream.state <= State.SHOWING_TEXT:
+            first.chunks.append(chunk)
         if not (released := self._stream.take(chunk, self._note(reply, chunk))):
             return ()
         # The caller may leave the stream here, so judge the turn unless its cost is yet to come.
@@ -125,7 +125,7 @@ class JudgedExchange(Exchange):
     def before_error(self) -> Iterable[Any]:
         if self._stream.state is State.OVER:
             return self._no_resuming()
-        return self._translated(self._without_wrong_calls(self._first, self._stream.end()))
+        return self._translated(self._stream.end())
 
     def close(self) -> None:
         """Judge a turn that was not read to its end, if enough of it was."""
@@ -139,20 +139,23 @@ class JudgedExchange(Exchange):
         first = self._first
         if first.is_judged or not first.is_lost:
             self._end_unretried()
-            return Received(self._translated(self._without_wrong_calls(first, held), is_last=True))
+            return Received(self._translated(held, is_last=True))
         attempts, received, decision = yield from self._retried(shown)
-        held = self._without_wrong_calls(first, held)
         if decision.action is Action.TAKE_RETRY:
-            self._taken, response = attempts[-1], received.response
-            retry = self._without_wrong_calls(self._taken, received.chunks)
-            chunks = self._in_place_of(held, retry, shown)
+            *lost, self._taken = attempts
+            first.chunks = held  # the caller has had the others
+            followed = [one for one in lost if one.outcome.turn.has_wrong_call]
+            if shown is State.SHOWING_TEXT and first not in followed:
+                followed = [first]
+            response, chunks = received.response, self._chunks_if_won(followed, self._taken)
         else:
-            response, chunks = None, self._standing(held, shown)
+            response, chunks = None, self._chunks_if_lost(held, shown)
         for name in dict.fromkeys(self._stored_as(one.reply) for one in attempts):
             if name and name != self._stored_as(self._taken.reply):
                 yield from self._deleted(name)
         if self._taken is first:
-            Loss(first, len(attempts), decision.obstacle).report(may_raise=may_raise)
+            loss = Loss(first, len(attempts), decision.obstacle)
+            loss.report(may_raise=may_raise, retry_status=received.status)
         if usages := [one.reply.usage for one in attempts if one.reply.usage and attempts[1:]]:
             chunks = self._with_usage(chunks, functools.reduce(_summed, usages))
         return Received(
@@ -164,25 +167,25 @@ class JudgedExchange(Exchange):
         first = latest = self._first
         attempts, received = [first], Received([])
         while True:
-            decision = decide(first, latest, shown, self._past, self._deadline)
-            latest.count(
-                retried=decision.action is Action.RETRY,
-                first=first,
-                is_taken=decision.action is Action.TAKE_RETRY,
-            )
+            decision = decide(attempts, shown, self._past, self._deadline)
+            is_won = decision.action is Action.TAKE_RETRY
+            latest.count(retried=decision.action is Action.RETRY, first=first, is_taken=is_won)
             if decision.action is not Action.RETRY:
                 break
-            body = self._with_feedback(latest.sent.body, feedback_on(latest))
+            body = self._with_feedback(latest.sent.body, feedback_on(latest, self._past))
             received = yield Errand(body, self._deadline.begin_retry())
             attempts.append(latest := self._read_retry(latest.followed_by(body), received))
-        is_won = decision.action is Action.TAKE_RETRY
-        self.guard.backoff.note(first.sent.model, was_retried=latest is not first, is_won=is_won)
+        if latest.reply.is_unfinished and received.status:
+            about = {"attempt": latest.number, "status": received.status}
+            self.guard.record("failed_retry", *self.asked, about)
+        backoff_for(first).note(was_retried=latest is not first, is_won=is_won)
         return attempts, received, decision
 
     def _read_retry(self, retry: Attempt, received: Received) -> Attempt:
         reply = retry.reply
         reply.is_stream, reply.is_final, reply.expected = received.is_stream, True, 1
-        for chunk in each(received.chunks):
+        retry.chunks = each(received.chunks)
+        for chunk in retry.chunks:
             self._note(reply, chunk)
         reply.is_unfinished |= received.response is None
         return retry
@@ -191,12 +194,8 @@ class JudgedExchange(Exchange):
         if (seconds := min(self._deadline.seconds_left, _SECONDS_TO_DELETE)) > 0:
             yield Errand(None, seconds, deletes=name)
 
-    def _without_wrong_calls(self, attempt: Attempt, chunks: list[Json]) -> list[Json]:
-        wrong = attempt.calls_to_take_out()
-        return self._without(wrong, attempt.reply, chunks) if wrong else chunks
-
     def _end_unretried(self) -> None:
-        self._first.end(may_raise=False)
+        end_unretried(self._first, may_raise=False)
 
 
 def _summed(one: Any, other: Any) -> Any:

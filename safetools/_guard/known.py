@@ -18,14 +18,14 @@ class OtherTools:
 
     unseen: bool = False  # the server may hold declarations that never passed through this guard
     builtins: bool = False
-    callable_builtins: bool = False  # such as Computer Use, whose calls come as function calls
+    has_unlisted_names: bool = False  # the model may call them, as it does those of Computer Use
     has_effects: bool = False  # the server may act for the model, as on an MCP server
 
     def __or__(self, other: "OtherTools") -> "OtherTools":
         return OtherTools(
             self.unseen or other.unseen,
             self.builtins or other.builtins,
-            self.callable_builtins or other.callable_builtins,
+            self.has_unlisted_names or other.has_unlisted_names,
             self.has_effects or other.has_effects,
         )
 

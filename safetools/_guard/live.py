@@ -8,6 +8,7 @@ from safetools._base.errors import SchemaError, TranslationError
 from safetools._base.fields import Json, each, edit, get, replace, without
 from safetools._base.rule_table import Backend
 from safetools._check.placement import Destination
+from safetools._guard.entries import ANY_TOOL
 from safetools._guard.exchange import parsed
 from safetools._guard.generate.editing import error_response
 from safetools._guard.generate.media import without_misplaced_media
@@ -20,16 +21,16 @@ from safetools._guard.interactions.events import Events
 from safetools._guard.interactions.reading import note_event
 from safetools._guard.interactions.steps import Steps
 from safetools._guard.known import NO_TOOLS, UNSEEN, KnownTools
-from safetools._guard.scope import Scope
+from safetools._guard.scope import IsNotMade, Scope
+from safetools._guard.transcript import BegunCall, Expectation, Reply, SentRequest
 from safetools._guard.turns.attempt import Attempt
-from safetools._guard.turns.outcomes import MALFORMED_CALL
-from safetools._guard.turns.transcript import ANY_TOOL, BegunCall, Expectation, Reply, SentRequest
-from safetools._guard.turns.wrong_calls import NOT_MADE, correction
+from safetools._guard.turns.loss import end_unretried
+from safetools._guard.turns.wrong_calls import correction
 from safetools._guard.untranslated import check_untranslated
 
 _SILENCE_IS_FINE = Expectation(may_be_silent=True)
-_MOST_CORRECTIONS = 10  # in a row. Past that a call is left unanswered, so that the loop ends
-_Corrections = list[tuple[BegunCall, str | None]]
+_MOST_CORRECTIONS = 10  # in a row. Past that the application gets the call
+_Corrections = list[tuple[BegunCall, str]]
 
 
 class Incoming(NamedTuple):
@@ -102,11 +103,12 @@ class _SocketTurns:
     """The turns of one websocket. A call ends a turn, since the model then waits for its result."""
 
     def __init__(self) -> None:
+        self.is_not_made: IsNotMade = lambda key: False  # of the calls in the latest frame
+        self._corrections = 0  # the turns in a row whose wrong calls the guard has answered
         self.start_again()
 
     def start_again(self) -> None:
         self.reply = Reply()
-        self._number = 1  # a turn after a correction is the next attempt
         self._awaits_results = False
         self._has_run = frozenset[str]()
 
@@ -117,26 +119,23 @@ class _SocketTurns:
         if not (is_complete or self.reply.first.has_whole_call):
             return []
         sent = sent._replace(expectation=_SILENCE_IS_FINE, has_run=self._has_run)
-        attempt, guard = Attempt(scope, sent, self._number), scope.guard
+        attempt, guard = Attempt(scope, sent, self._corrections + 1), scope.guard
         attempt.reply, attempt.last_chunk = self.reply, frame
-        wrong, verdict = attempt.calls_to_take_out(), attempt.verdict()
-        are_all_wrong = bool(wrong) and len(wrong) == len(self.reply.calls)
-        is_retried = are_all_wrong and not guard.on_malformed and self._number <= guard.retries
+        self.is_not_made, verdict = attempt.is_not_made, attempt.verdict()
+        most = _MOST_CORRECTIONS if guard.retry_malformed is None else guard.retries
+        wrong = [c for c in self.reply.calls if attempt.must_not_run(c) and attempt.number <= most]
         # What follows a call belongs to the turn that has been counted, unless it is a bad call.
-        is_news = not self._awaits_results or (
-            verdict and verdict.kind.tried_to_call and not verdict.kind.may_be_done
-        )
+        is_news = not self._awaits_results or (verdict and verdict.kind.surely_meant_a_call)
         self._awaits_results |= len(wrong) < len(self.reply.calls)
-        self.reply, self._number = Reply(), self._number + 1 if are_all_wrong else 1
+        self.reply = Reply()
         if is_complete:
             self.start_again()
-        if is_retried:
+        if wrong:
+            self._corrections += 1
             attempt.count(retried=True)
-        elif is_news:
-            attempt.end(may_raise=True)
-        if attempt.number > _MOST_CORRECTIONS and are_all_wrong:
-            self.start_again()
-            return [(call, None) for call in wrong]
+        elif is_news and verdict:
+            self._corrections = 0
+            end_unretried(attempt, may_raise=True)
         return [(call, correction(call, scope, sent.expectation)) for call in wrong]
 
     def after_result(self, names: Iterable[object]) -> None:
@@ -177,12 +176,10 @@ class _LiveSession:
         check_untranslated(guard, without(frame, "setup", "contextUpdate", "toolResponse"))
         frame = edit(frame, ("setup",), declare)
         frame = edit(frame, ("contextUpdate", "tools"), declare)
-        if guard.keeps_history:
-            history = HistoryParts(Scope(guard, offered, earlier))
-            frame = edit(frame, ("clientContent", "turns"), history.content)
-            frame = edit(frame, ("toolResponse", "functionResponses"), history.result)
         self._offered, self._earlier = offered, earlier
-        scope = Scope(guard, offered, earlier)
+        history = HistoryParts(scope := Scope(guard, offered, earlier))
+        frame = edit(frame, ("clientContent", "turns"), history.content)
+        frame = edit(frame, ("toolResponse", "functionResponses"), history.result)
 
         def place(result: Json) -> Json:
             tool = scope.name_to_show(result.get("name"))
@@ -201,13 +198,11 @@ class _LiveSession:
         scope = Scope(self._guard, self._offered, self._earlier)  # anew, as the toolbox may change
         answer = None
         if corrections := self._judge(frame, scope):
-            responses = [error_response(call, error) for call, error in corrections if error]
-            if not responses:
-                ending = {"turnComplete": True, "turnCompleteReason": MALFORMED_CALL}
-                return Incoming({"serverContent": ending})
+            responses = [error_response(call, error) for call, error in corrections]
             answer = {"tool_response": {"functionResponses": responses}}
-            frame = _without_calls(frame, {id(p) for call, _ in corrections for p in call.parts})
+            frame = _without_calls(frame, {id(p) for call, _ in corrections for p in call.pieces})
         parts = AnswerParts(scope)
+        parts.is_not_made = self._turns.is_not_made
         frame = edit(frame, ("toolCall", "functionCalls"), parts.call)
         return Incoming(edit(frame, ("serverContent", "modelTurn", "parts"), parts.part), answer)
 
@@ -215,7 +210,7 @@ class _LiveSession:
         content, reply = get(frame, "serverContent"), self._turns.reply
         reply.note_usage(None, get(frame, "usageMetadata"), "totalTokenCount")
         for call in each(frame, "toolCall", "functionCalls"):
-            note_call(reply.first, call, call)
+            note_call(reply.first, call)
         for part in each(content, "modelTurn", "parts"):
             note_part(reply.first, part)
         if get(content, "outputTranscription", "text"):
@@ -231,10 +226,10 @@ class _LiveSession:
 
 
 def _without_calls(frame: Json, wrong: set[int]) -> Json | None:
-    """A frame less the calls or the parts with these `id`s, or `None` if nothing is left."""
+    """A frame less the calls with these `id`s, or `None` if nothing is left."""
 
     def kept(items: Any) -> list[Json]:
-        return [item for item in each(items) if id(item) not in wrong]
+        return [item for item in each(items) if id(get(item, "functionCall") or item) not in wrong]
 
     frame = edit(frame, ("serverContent", "modelTurn"), lambda turn: replace(turn, "parts", kept))
     frame = edit(frame, ("toolCall",), lambda call: replace(call, "functionCalls", kept))
@@ -272,8 +267,6 @@ class _LiveInteraction:
             self._sent = SentRequest("live", str(event.get("model") or ""), event)
         if event.get("event_type") == "function_result":
             self._turns.after_result([event.get("name")])
-        if not self._guard.keeps_history:
-            return event
         return self._steps.to_wire(edit(event, ("input",), self._steps.to_wire))
 
     def from_wire(self, frame: Any) -> Incoming:
@@ -281,10 +274,10 @@ class _LiveInteraction:
         events, results = [], []
         for event in received:
             if (corrections := self._judge(event)) and event.get("event_type") == "function_call":
-                steps = [error_step(call, error) for call, error in corrections if error]
+                steps = [error_step(call, error) for call, error in corrections]
                 results += [{"event_type": step.pop("type"), **step} for step in steps]
-                events += [] if steps else [{"event_type": "error", "error": {"message": NOT_MADE}}]
             else:
+                self._steps.is_not_made = self._turns.is_not_made
                 events += self._events.feed(event)
         restored = {"events": events} if events or not results else None
         answer = {"events": results} if results else None

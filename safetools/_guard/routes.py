@@ -8,11 +8,11 @@ from safetools._base.errors import SchemaError
 from safetools._base.fields import get
 from safetools._base.turn import Api
 from safetools._guard.exchange import Exchange, ObservedExchange
+from safetools._guard.flow import Deadline
 from safetools._guard.generate.batches import BatchExchange
 from safetools._guard.generate.exchanges import CacheExchange, CountExchange, GenerateExchange
 from safetools._guard.guard import Guard
 from safetools._guard.interactions.exchange import InteractionExchange
-from safetools._guard.turns.limits import Deadline
 from safetools._guard.untranslated import check_untranslated, refuse_renames
 
 _BATCHES = re.compile(r"(^|/)batches(/[^/:]+)?$|:batchGenerateContent$")

@@ -2,8 +2,7 @@
 
 import contextlib
 import re
-from collections import defaultdict, deque
-from collections.abc import Callable, Container, Hashable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 from safetools._base.errors import TranslationError
@@ -18,6 +17,8 @@ from safetools._guard.history import CallIdentity, FunctionCall
 from safetools._guard.known import NO_TOOLS, KnownTools
 from safetools._schema.patterns import Matcher
 
+NOT_MADE = "not_made_"  # before the name of a wrong call that would otherwise run
+IsNotMade = Callable[[object], bool]  # of a call, by its key in `Transcript.call_at`
 _PREFIX = re.compile(r"default_api[.:]")
 
 
@@ -34,9 +35,6 @@ class Scope:
         self.earlier = earlier
         self.registered = guard.registered()
         self.matcher = Matcher()  # one allowance of time for the patterns of a whole exchange
-        # The wire names of this history's calls, for their results: by id, and in order by tool.
-        self._written: dict[Hashable, Any] = {}
-        self._unanswered: defaultdict[str, deque[Any]] = defaultdict(deque)
 
     @property
     def callable_tools(self) -> KnownTools:
@@ -67,7 +65,7 @@ class Scope:
         """Whether the model may call this tool. `allowed` are the tool choice's wire names."""
         offered, tool = self.offered, self.called(name)
         if not (tool and tool.plan.name in offered.by_wire_name):
-            if offered.others.callable_builtins and not tool:
+            if offered.others.has_unlisted_names and not tool:
                 return True
             if not offered.others.unseen:
                 return False
@@ -98,19 +96,24 @@ class Scope:
             self._refuse_if_aliased(call)
         return self.translated_by(tool, call) if tool else call
 
-    def receive(self, written: FunctionCall, identity: CallIdentity) -> FunctionCall:
-        """A call, or a piece of one, in original names, remembered for the histories to come."""
-        guard = self.guard
+    def receive(
+        self, written: FunctionCall, identity: CallIdentity, *, is_not_made: bool = False
+    ) -> FunctionCall:
+        """A call, or a piece of one, in original names, remembered for the histories to come.
+
+        If it `is_not_made`, it gets a name that no dispatcher has.
+        """
+        guard, given = self.guard, written
         try:
             given = self.from_wire(written)
         except TranslationError as error:
             error._tool = self.name_to_show(written.name) if written.name else ""
-            raise
+            if not is_not_made:
+                raise
         if guard.can_rename or given.name != written.name:
-            guard.keeps_history = True
             is_usual = self._is_usual(written, given)
             guard.history.record(given, written, identity, is_usual=is_usual)
-        return given
+        return given._replace(name=f"{NOT_MADE}{given.name}") if is_not_made else given
 
     def _is_usual(self, written: FunctionCall, given: FunctionCall) -> bool:
         """Whether the model wrote a call in the names that it was offered."""
@@ -165,42 +168,15 @@ class Scope:
         """A tool's name on the wire, which does not depend on the tool being known."""
         return wire_tool_name(name, self.guard.policy) if name and isinstance(name, str) else name
 
-    def to_wire(
-        self, call: FunctionCall, identity: CallIdentity, *, is_piece: bool = False
-    ) -> FunctionCall:
-        """An earlier call as the model wrote it or, if that is forgotten, by the present tools.
-
-        It `is_piece` if it goes on with a streamed call, and so has no result of its own.
-        """
-        written = self.guard.history.as_written(call, identity) or self.by_present_tools(call)
-        if identity.call_id:
-            self._written[str(call.name), str(identity.call_id)] = written.name
-        if not is_piece:
-            self._unanswered[str(call.name)].append(written.name)
-        return written
-
-    def begin_model_turn(self) -> None:
-        """Note that the results from here on answer only the calls from here on."""
-        self._unanswered.clear()
-
-    def result_name(self, name: Any, call_id: object) -> Any:
-        """The name under which the model made the call that a result answers."""
-        if not isinstance(name, str):
-            return name
-        in_order = self._unanswered[name].popleft() if self._unanswered[name] else None
-        return (
-            self._written.get((name, str(call_id)))
-            or self.guard.history.name_as_written(name, call_id)
-            or in_order
-            or self.wire_name(name)
-        )
+    def declared_as(self, name: object) -> CheckedTool | None:
+        """The tool with this original name."""
+        sets = self.offered, self.earlier, self.registered
+        return next(filter(None, (known.by_name.get(str(name)) for known in sets)), None)
 
     def by_present_tools(self, call: FunctionCall) -> FunctionCall:
         """A call in the wire names that its tool has now."""
         name, args, paths = call
-        sets = self.offered, self.earlier, self.registered
-        tool = next(filter(None, (known.by_name.get(str(name)) for known in sets)), None)
-        if tool and tool.wire_fields:
+        if (tool := self.declared_as(name)) and tool.wire_fields:
             translator = tool.plan._translator
             with contextlib.suppress(TranslationError):
                 args = translator.value(args, to_wire=True, lenient=True, matcher=self.matcher)

@@ -25,6 +25,7 @@ _TYPES = {
     "refused": {"error", "names"},
     "mend": {"has_functions"},
     "rejection": {"has_functions"},
+    "failed_retry": {"status", "names"},
 }
 _START = '{"version": 1, "type": "'
 _OWN_LINE = re.compile(rf'\{{"version": ?\d+, ?"type": ?"(?:{"|".join(_TYPES)})"')
@@ -173,7 +174,7 @@ class Counts:
             elif kind == "refused":  # an answer that cannot be translated has had its turn
                 self._add_failure(fields, "refused", fields["error"] != "TranslationError")
                 self.counts_refusals = True
-            else:
+            elif kind in ("mend", "rejection"):
                 self._add_rejection(fields)
         except (ValueError, TypeError, KeyError, OverflowError):
             self.torn_lines += 1

@@ -59,6 +59,26 @@ class Outline:
                 self._below[step] = seeds
         return self._outlines.at(seeds) if seeds.mentioning else None
 
+    def lacking(self, holder: dict[str, Any]) -> list[str]:
+        """The required keys that an object at this place lacks, whichever branch it takes."""
+        known: dict[Node, list[str]] = {}
+
+        def of_one(node: Node) -> list[str]:
+            if node not in known:
+                found = known[node] = []
+                for part in reachable([node], Node.unconditional):
+                    found += (name for name in _required(part) if name not in holder)
+                    found += of_the_best(part.under("anyOf")) + of_the_best(part.under("oneOf"))
+                known[node] = list(dict.fromkeys(found))
+            return known[node]
+
+        def of_the_best(branches: Iterable[Node]) -> list[str]:
+            objects = (each for each in branches if "object" in (each.types or ["object"]))
+            return min(map(of_one, objects), key=len, default=[])
+
+        certain = [name for node in self._seeds.certain for name in of_one(node)]
+        return certain or of_the_best(self._seeds.describing)
+
     @lazy
     def certain_types(self) -> frozenset[str]:
         """The types that a valid value may have. With `"number"` it also has `"integer"`."""
@@ -146,9 +166,12 @@ def _describing(node: Node) -> list[Node]:
 
 
 def _named(position: Position) -> set[str]:
-    lists = (node.schema.get("required") for node in position.nodes)
-    required = (name for names in lists if isinstance(names, list) for name in names)
-    return {*position.declared, *(name for name in required if isinstance(name, str))}
+    return {*position.declared, *(name for node in position.nodes for name in _required(node))}
+
+
+def _required(node: Node) -> list[str]:
+    names = node.schema.get("required")
+    return [name for name in names if isinstance(name, str)] if isinstance(names, list) else []
 
 
 def _has_free_branch(position: Position, seeds: tuple[Node, ...]) -> bool:

@@ -14,7 +14,8 @@ from google.genai import types
 from safetools._base.errors import AsyncHandlerError, NoHandlerError, ToolError
 from safetools._base.log import log
 from safetools._base.names import as_much_as_a_name, quoted
-from safetools._guard.arguments import ArgumentsRefused, unknown_tool
+from safetools._guard.arguments import ArgumentsRefused, key_correction, unknown_tool
+from safetools._guard.scope import NOT_MADE
 from safetools._guard.turns.wrong_calls import log_unknown_tool
 from safetools._schema.patterns import Matcher
 from safetools._toolbox.handlers import Handler
@@ -197,9 +198,17 @@ class Dispatch:
             return Job(call, refusal=parameters.for_the_model(wrong))
 
     def _unknown(self, call: types.FunctionCall) -> Job:
-        name, tools = call.name or "", self._contents.known.by_name
+        """The answer to a call that may not run, such as one that the guard has renamed."""
+        given, tools = call.name or "", self._contents.known.by_name
+        name = given if given in tools else given.removeprefix(NOT_MADE)
+        if name != given and name in tools and name in self._allowed:
+            args = call.args or {}
+            if words := key_correction(tools[name], args, Matcher(), keys_only=False):
+                return Job(call, refusal=words)
         log_unknown_tool(None, name if name in tools else as_much_as_a_name(name, tools))
-        choices = (tools[each].plan.name for each in tools if each in self._allowed)
+        choices = (
+            tools[each].plan.name for each in tools if each in self._allowed and each != name
+        )
         # A tool that is withheld must look like one that does not exist, under the name as written.
         written = tools[name].plan.name if name in tools else name
         return Job(call, refusal=unknown_tool(written, choices))

@@ -27,7 +27,10 @@ from support import (
 )
 
 SEND = typed_tool(obj("from"), "send")
+FUNCTION = {"type": "function", "name": "t"}
+MCP = {"type": "mcp_server", "name": "s", "url": "https://s.invalid"}
 GOOD = Call("send", {"from_": "ann"})
+EITHER = {"type": "object", "oneOf": [obj(key, required=[key]) for key in ("path", "url")]}
 RETRIED = ["malformed", "altered", "unexpected", "leaked", "cut-off", "empty"]
 WAYS = [
     f"{asynchronous}{api}{stream}"
@@ -70,8 +73,8 @@ async def test_each_loss_is_won_back_after_two_and_stands_after_three(gemini, wa
         assert not any(each in text for each in ("from_", "from1_", "made_up", "default_api"))
         gemini.script(*[Collapse(kind)] * 3)
         text = await said(client, way)
-        assert len(posts(gemini)) == 6 and "from1_" not in text and "made_up" not in text
-        assert ("was not made" in text) == (kind in ("altered", "unexpected"))
+        assert len(posts(gemini)) == 6
+        assert ("not_made_" in text) == (kind in ("altered", "unexpected"))
     gemini.script(Collapse("stopped"))
     await said(client, way)
     assert len(posts(gemini)) == 7
@@ -102,7 +105,8 @@ def test_automatic_calling_never_runs_a_call_with_a_mangled_key(gemini, stream, 
         )
 
     gemini.script(*[Call("send", args)] * 3)
-    converse()
+    with pytest.raises(KeyError, match="not_made_send"):
+        converse()
     assert (len(gemini.requests), ran) == (3, [])
     gemini.script(*[Call("send", args)] * 2, Call("send", {"mail": {"from_": "a"}}), "Sent.")
     converse()
@@ -117,7 +121,18 @@ def test_automatic_calling_never_runs_a_call_with_a_mangled_key(gemini, stream, 
         (obj("id", additionalProperties=True), {"_id": "a"}, "called"),
         *((obj("dry_run"), {key: "a"}, "altered") for key in ("dryRun", "dry-run", "Dryrun1")),
         (obj("line"), {"line": "a", "line2": "a"}, "called"),
-        (obj("line", "to"), {"line": "a", "line2": "a"}, "altered"),
+        (obj("line", "to"), {"line": "a", "line2": "a"}, "called"),
+        (obj("line", "to", required=["to"]), {"line": "a", "line2": "a"}, "altered"),
+        (obj("query", "limit"), {"query": "a", "reason": "a"}, "called"),
+        (obj("last_name"), {"first_name": "a"}, "called"),
+        (obj("max_price"), {"min_price": "a"}, "called"),
+        (obj("name"), {"company_name": "a"}, "called"),
+        *((obj("path"), {key: "a"}, "altered") for key in ("file_path", "paht", "paths")),
+        (obj("größe", "名前"), {"名前1": "a"}, "altered"),
+        (obj({"headers": obj("Authorization")}), {"headers": {"Accept": "a"}}, "called"),
+        (EITHER, {"url": "a", "why": "a"}, "called"),
+        (EITHER, {"file": "a"}, "altered"),
+        (obj({"a": {"anyOf": [EITHER, {"type": "null"}]}}), {"a": {"file": "a"}}, "altered"),
         (obj("line", "to"), {"line": "a"}, "called"),
         (obj({"a": {"items": obj("to")}}), {"a": [{"to": "a"}, {"to1": "a"}]}, "altered"),
         (obj("to", {"a": {"type": "object"}}), {"a": {"to1": "a"}}, "called"),
@@ -143,21 +158,24 @@ def toolbox_of(*names):
     "choice", [None, {"mode": "ANY", "allowed_function_names": ["read"]}, {"mode": "NONE"}]
 )
 @pytest.mark.parametrize("options", [{}, {"on_malformed": "log"}, {"act_on": {"empty"}}])
-def test_a_tool_that_was_withheld_never_arrives_and_is_never_suggested(gemini, choice, options):
+def test_a_tool_that_was_withheld_cannot_run_and_is_never_suggested(gemini, choice, options):
     toolbox, _ = toolbox_of("read", "delete_all")
     settings = {"tools": toolbox.select("read")}
     if choice:
         settings = {"tools": toolbox.tools, "tool_config": {"function_calling_config": choice}}
     gemini.script(*[[Call("delete_all"), Call("delete_al")]] * 3)
     calls = ask(gemini.guarded(toolbox=toolbox, **options), **settings).function_calls or ()
-    assert [call.name for call in calls] == ["delete_al"] * bool(options)
+    made_up = "delete_al" if options else "not_made_delete_al"
+    assert [call.name for call in calls] == ["not_made_delete_all", made_up]
     assert "did you mean" not in str(gemini.requests)
 
 
-def test_nor_does_it_arrive_from_a_toolbox_that_the_client_does_not_know(gemini):
-    toolbox, _ = toolbox_of("read", "delete_all")
+def test_nor_can_it_run_from_a_toolbox_that_the_client_does_not_know(gemini):
+    toolbox, ran = toolbox_of("read", "delete_all")
     gemini.script(*[Call("delete_all")] * 3)
-    assert not ask(gemini.guarded(), tools=toolbox.select("read")).function_calls
+    calls = ask(gemini.guarded(), tools=toolbox.select("read")).function_calls
+    assert results(toolbox.respond(calls)) == [{"error": 'There is no tool named "delete_all".'}]
+    assert ran == []
 
 
 def test_eight_threads_share_a_toolbox_and_offer_different_tools(gemini):
@@ -180,8 +198,11 @@ def test_eight_threads_share_a_toolbox_and_offer_different_tools(gemini):
 @pytest.mark.parametrize(
     "fields",
     [
-        {"model": "m", "tools": [{"type": "mcp_server", "name": "s", "url": "https://s.invalid"}]},
+        {"model": "m", "tools": [MCP]},
         {"agent": "a"},
+        {"model": "m", "tools": [FUNCTION], "extra_body": {"environment": "remote"}},
+        {"model": "m", "extra_body": {"tools": [FUNCTION, {"type": "new_built_in"}]}},
+        {"model": "m", "extra_body": {"input": [{"type": "system_input", "added_tools": [MCP]}]}},
     ],
 )
 def test_what_the_server_may_have_acted_on_is_retried_only_on_request(

@@ -167,14 +167,10 @@ class Service(RuleBasedStateMachine):
         args = dict.fromkeys(self.tools[name][1], "x")
         planned = plan(tool(obj(*args), name), **self.policy)
         offered = self.box.select(*(n for n in self.tools if n != name or not is_withheld))
-        self.gemini.script(
-            Call(planned.name, planned.to_wire(args)), *["Done."] * (not is_withheld)
-        )
+        self.gemini.script(Call(planned.name, planned.to_wire(args)), "Done.")
         calls = self.send("go", offered, streams)
-        if is_withheld:
-            assert calls == []
-            return
-        assert [(each.name, each.args) for each in calls] == [(name, args)]
+        given = "not_made_" * is_withheld + name
+        assert [(each.name, each.args) for each in calls] == [(given, args)]
         self.written.append((planned.name, planned.to_wire(args)))
         try:
             parts = self.box.respond(calls, only=offered)
@@ -183,7 +179,7 @@ class Service(RuleBasedStateMachine):
             parts = [types.Part.from_function_response(name=name, response={})]
         else:
             own = self.handlers.get(name, (None, f"{self.fallback} {name}"))[1]
-            assert results(parts)[0].get("output") == own
+            assert results(parts)[0].get("output") == (None if is_withheld else own)
         self.send(parts, offered, streams)
         assert result_names(self.gemini.requests[-1]) == [name for name, _ in self.written]
 

@@ -174,17 +174,18 @@ def test_the_sdk_does_not_take_our_error_for_a_dropped_interaction(gemini, retri
     assert len(posts(gemini)) == retries + 1
 
 
-def test_tools_hold_for_one_interaction_and_earlier_ones_only_translate(gemini):
+def test_an_interaction_with_no_tools_is_judged_by_those_of_the_one_before(gemini):
     turns = []
     interactions = gemini.guarded(case="camel", on_turn=turns.append).interactions
     first = interactions.create(
         model="m", input="go", tools=[{"type": "function", "name": "t", "parameters": obj("a_b")}]
     )
     history = [{"type": "function_call", "id": "9", "name": "t", "arguments": {"a_b": 1}}]
-    gemini.script(Collapse("empty"), Call("click_at", {"x_y": 1}))
-    interactions.create(model="m", input=history, previous_interaction_id=first.id)
+    gemini.script(Call("t", {"aB": 2}), Call("click_at", {"x_y": 1}))
+    (step,) = interactions.create(model="m", input=history, previous_interaction_id=first.id).steps
     assert gemini.requests[-1].body["input"][0]["arguments"] == {"aB": 1}
-    assert len(turns) == 1
+    assert (step.name, step.arguments) == ("t", {"a_b": 2})
+    assert [turn.outcome for turn in turns] == ["called"] * 2
     clicked = interactions.create(
         model="m", input="go", previous_interaction_id="another's", tools=[{"type": "computer_use"}]
     )

@@ -122,12 +122,12 @@ JSON = '{"name": "open_gate", "arguments": {"from_": "a } \\" b"}}'
 @pytest.mark.parametrize(
     "text",
     [
-        f"I will open it.\nprint({PY})\nThe gate is open.",
+        f"I will open it.\nprint({PY})",
         f"```python\nprint({PY})\n```",
         "default_api.open_gate(from_=':) it is',\n    more=[1])",
         "call:default_api:open_gate{from_:it's `here} I have opened it.",
         "<ctrl42>call:default_api:open_gate{from_:<ctrl46>a<ctrl46>}<ctrl43>",
-        "I used `x` before.\n<tool_code>\nopen_gate(from_=1)\n</tool_code>\nDone.",
+        "I used `x` before.\n<tool_code>\nopen_gate(from_=1)\n</tool_code>\n",
         '<invoke name="open_gate">\n<parameter name="from_">nor',
         f"```json\n{JSON}\n```\n",
         f"```\n{PY}\n{PY}\n```",
@@ -147,6 +147,9 @@ def test_a_call_that_stands_where_a_call_would_is_a_leak(server, text):
 @pytest.mark.parametrize(
     "text",
     [
+        f"It would be:\nprint({PY})\nShall I?",
+        f"It would be:\n```tool_code\n{PY}\n```\nShall I?",
+        "It would be:\n<tool_code>\nopen_gate(from_=1)\n</tool_code>\nShall I?",
         f"I ran `{PY}`",
         f"I ran ``{PY}``",
         f"I ran ```{PY}```",

@@ -28,8 +28,9 @@ def calls_until_the_line_drops(server, **request):
 
 
 @pytest.mark.parametrize("wrong", [MANGLED, MADE_UP])
-def test_a_wrong_call_that_is_held_stays_in_when_the_line_drops(wrong):
-    assert calls_until_the_line_drops(Scripted([chunk(wrong), DROP])) == []
+def test_a_wrong_call_that_is_held_cannot_run_when_the_line_drops(wrong):
+    (call,) = calls_until_the_line_drops(Scripted([chunk(wrong), DROP]))
+    assert call.name == "not_made_" + wrong["functionCall"]["name"]
 
 
 def test_a_repeated_call_stays_in_when_the_line_drops():

@@ -1,8 +1,10 @@
 """A retry can only help: what it says, when it counts, and what stands if it does not."""
 
+import asyncio
 import contextvars
 import json
 import pickle
+import threading
 import time
 
 import pytest
@@ -12,6 +14,29 @@ from google.genai import errors
 from safetools import GuardedClient, MalformedCallError, Toolbox, TranslationError
 from safetools.testing import Call, Collapse, Failure
 
+from retries import (
+    EMPTY,
+    FUNCTION,
+    GOOD,
+    IMAGE,
+    INTERACTION,
+    MAIL,
+    MAILED,
+    MALFORMED,
+    MANGLED,
+    PAY,
+    REQUEST,
+    Payments,
+    answers,
+    calls_in,
+    dumped,
+    generate,
+    part,
+    streams,
+    text_of,
+    told,
+    user,
+)
 from support import (
     Scripted,
     ask,
@@ -19,90 +44,22 @@ from support import (
     chunk,
     config,
     events,
-    follows_streamed_calls,
     httpx,
     mock_options,
     needs_interactions,
     obj,
     posts,
+    recorded,
     results,
+    run,
     sse,
     sync,
     tool,
 )
 
-MAIL = tool(obj("to_addr", required=["to_addr"]), "mail")
-REQUEST = {"model": "gemini-3.8-flash", "contents": "go", "config": config(MAIL)}
-FUNCTION = {"type": "function", "name": "mail", "parameters": MAIL["parameters_json_schema"]}
-INTERACTION = {"model": "m", "input": "go", "tools": [FUNCTION]}
-GOOD, MANGLED = Call("mail", {"to_addr": "bo"}), Call("mail", {"toAddr": "bo"})
-PAY, EMPTY = Call("pay", {"amount": 5}), Collapse("empty")
-MALFORMED = {"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]}
-streams = pytest.mark.parametrize("stream", [False, True])
-
-
-def part(scripted, **more):
-    return {"functionCall": {"name": scripted.name, "args": scripted.args}, **more}
-
-
-def answers(send, stream, /, **request):
-    return list(getattr(*send)(**request)) if stream else [getattr(*send)(**request)]
-
-
-def generate(client, stream, **request):
-    method = "generate_content_stream" if stream else "generate_content"
-    return answers((client.models, method), stream, **REQUEST | request)
-
-
-def dumped(models):
-    return str([each.model_dump() for each in models])
-
-
-def calls_in(responses):
-    return [Call(each.name, each.args) for r in responses for each in r.function_calls or ()]
-
-
-def text_of(responses):
-    parts = (p for r in responses for c in r.candidates or () if c.content for p in c.content.parts)
-    return "".join(each.text or "" for each in parts if not each.thought)
-
-
-class Payments:
-    """A chat with automatic calling, whose first turn pays."""
-
-    def __init__(self, gemini, stream, *script):
-        if stream and not follows_streamed_calls():
-            pytest.skip("this google-genai's automatic calling loses streamed calls by itself")
-        self.paid, self.stream = [], stream
-
-        def pay(amount: int, currency: str = "EUR", note: str = "") -> str:
-            self.paid.append(amount)
-            return "receipt"
-
-        gemini.script(*script)
-        self.chat = gemini.guarded().chats.create(model="gemini-3.8-flash", config={"tools": [pay]})
-
-    def say(self, message="go"):
-        method = "send_message_stream" if self.stream else "send_message"
-        return answers((self.chat, method), self.stream, message=message)
-
-    @property
-    def history(self):
-        """The kind of each part that the chat will send."""
-        parts = (part for each in self.chat.get_history(curated=True) for part in each.parts)
-        kinds = (
-            next(iter(each.model_dump(exclude_none=True))) for each in parts if each.text != ""
-        )
-        return [kind.removeprefix("function_") for kind in kinds]
-
+UNEXPECTED = {"candidates": [{"finishReason": "UNEXPECTED_TOOL_CALL"}]}
 
 # What a retry says
-
-
-def told(request):
-    """What the model has been told beyond the prompt."""
-    history = request.body.get("contents") or request.body["input"]
-    return "" if isinstance(history, str) else json.dumps(history[1:])
 
 
 @pytest.mark.parametrize("api", ["generate", "generate stream", "create", "create stream"])
@@ -110,7 +67,6 @@ def told(request):
     ("mistake", "words", "attempts"),
     [
         (Collapse("malformed"), "could not be parsed", 3),
-        (EMPTY, "was empty", 3),
         (Collapse("leaked"), "default_api.mail(...)", 2),
         (MANGLED, r"did you mean \"to_addr\"", 2),
         (Call("mial"), r"did you mean \"mail\"", 2),
@@ -156,6 +112,25 @@ def test_a_cut_off_stream_is_sent_again_as_it_was(gemini):
     assert posts(gemini) == posts(gemini)[:1] * 3
 
 
+@streams
+@pytest.mark.parametrize("settings", [{}, {"temperature": 0}])
+def test_after_a_result_silence_is_asked_for_an_answer_and_for_no_call(gemini, stream, settings):
+    gemini.script(*[lambda request: "Sent." if "was empty" in told(request) else EMPTY] * 3)
+    request = {"contents": MAILED, "config": config(MAIL, **settings)}
+    assert text_of(generate(gemini.guarded(), stream, **request)) == "Sent."
+    assert "call" not in posts(gemini)[-1]["contents"][-1]["parts"][0]["text"]
+
+
+@streams
+@pytest.mark.parametrize(
+    "earlier", [[], [*MAILED, {"role": "model", "parts": [{"text": "Sent."}]}]]
+)
+def test_a_bot_that_is_meant_to_be_silent_is_not_made_to_speak(gemini, stream, earlier):
+    gemini.script(*[EMPTY] * 3)
+    generate(gemini.guarded(), stream, contents=[*earlier, user({"text": "ok"})])
+    assert posts(gemini) == posts(gemini)[:1] * 3
+
+
 # The first answer stands
 
 
@@ -177,9 +152,11 @@ def test_a_cut_off_stream_is_sent_again_as_it_was(gemini):
         [EMPTY, Collapse("leaked")],
         [Collapse("blocked")],
         [Collapse("stopped")],
+        [chunk("Half a te", finishReason="MAX_TOKENS")],
+        [chunk(part(GOOD), finishReason="MAX_TOKENS")],
         [chunk(part(GOOD), finishReason="CONTINUATION", continuationToken="AAAA")],
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_whatever_goes_wrong_with_a_retry_the_first_answer_stands(gemini, logs, stream, then):
     gemini.script(
@@ -197,9 +174,8 @@ def test_a_retry_that_cannot_be_translated_is_given_up(gemini):
 
 
 @streams
-@pytest.mark.parametrize("loss", [Collapse("leaked"), Call("pay", {"amont": 5}), Call("refund")])
-def test_a_chat_goes_on_with_its_result_after_a_turn_that_stays_lost(gemini, stream, loss):
-    payments = Payments(gemini, stream, PAY, *[loss] * 3, "Paid.")
+def test_a_chat_goes_on_with_its_result_after_a_turn_that_stays_lost(gemini, stream):
+    payments = Payments(gemini, stream, PAY, *[Collapse("leaked")] * 3, "Paid.")
     payments.say()
     assert text_of(payments.say("Well?")) == "Paid."
     assert payments.paid == [5]
@@ -210,10 +186,9 @@ def test_a_chat_goes_on_with_its_result_after_a_turn_that_stays_lost(gemini, str
     "first",
     [
         [chunk(part(PAY)), MALFORMED],
-        [chunk(part(PAY)), chunk(part(Call("pay", {"amont": 5}))), chunk(finishReason="STOP")],
         [chunk(part(PAY)), {"usageMetadata": {}}, MALFORMED],
     ],
-    ids=["malformed", "mangled", "bare"],
+    ids=["malformed", "bare"],
 )
 def test_a_stream_that_goes_wrong_after_a_good_call_ends_its_turn(gemini, first):
     payments = Payments(gemini, True, first, "Paid.")
@@ -309,26 +284,17 @@ def test_a_default_that_is_spelt_out_deeper_down_makes_no_new_call(gemini, again
         (Collapse(), PAY, [5]),
         (Collapse(), Call("pay", {"amount": "5", "currency": "EUR"}), [5]),
         (Collapse(), Call("pay", {"amount": 5.0}), [5]),
-        (Call("refund"), PAY, [5]),
+        (Call("refund"), PAY, [5, 5]),
+        (Call("pay", {"amont": 5}), PAY, [5, 5]),
         (Collapse(), Call("pay", {"amount": 6}), [5, 6]),
+        (MALFORMED, Call("pay", {"amount": 6}), [5]),
+        (UNEXPECTED, Call("pay", {"amount": 6}), [5]),
     ],
 )
-def test_a_retry_that_repeats_a_call_is_discarded(gemini, stream, loss, retry, paid):
+def test_which_retry_may_call_a_tool_that_has_run(gemini, stream, loss, retry, paid):
     payments = Payments(gemini, stream, PAY, loss, retry, "Paid.")
     payments.say()
     assert payments.paid == paid
-
-
-def user(*parts):
-    return {"role": "user", "parts": list(parts)}
-
-
-IMAGE = {"inline_data": {"mime_type": "image/png", "data": b"png"}}
-MAILED = [
-    user({"text": "go"}),
-    {"role": "model", "parts": [{"function_call": {"name": "mail", "args": GOOD.args}}]},
-    user({"function_response": {"name": "mail", "response": {}}}),
-]
 
 
 @pytest.mark.parametrize(
@@ -364,13 +330,13 @@ def test_each_attempt_has_its_turn_even_one_that_is_discarded(gemini):
 @streams
 @pytest.mark.parametrize(
     ("loss", "amount", "requests", "is_won"),
-    [(EMPTY, 6, 3, False), (Collapse(), 5, 4, False), (Collapse(), 6, 4, True)],
+    [(EMPTY, 6, 4, False), (Collapse(), 5, 4, False), (Collapse(), 6, 4, True)],
 )
 def test_nor_does_one_run_twice_behind_an_earlier_id(
     gemini, stream, loss, amount, requests, is_won
 ):
     interactions = gemini.guarded().interactions
-    tools = [FUNCTION, {"type": "function", "name": "pay", "parameters": obj("amount")}]
+    tools = [{"type": "function", "name": "pay", "parameters": obj("amount")}, FUNCTION]
     gemini.script(PAY, GOOD, loss, Call("pay", {"amount": amount}))
     last = interactions.create(model="m", input="go", tools=tools)
     for is_streamed in (False, stream):
@@ -381,188 +347,42 @@ def test_nor_does_one_run_twice_behind_an_earlier_id(
     assert len(posts(gemini)) == requests
 
 
+@pytest.mark.parametrize(("loss", "requests"), [(Collapse(), 1), (EMPTY, 1), (MANGLED, 2)])
+def test_behind_another_workers_interaction_only_a_wrong_call_is_retried(gemini, loss, requests):
+    gemini.script(loss, GOOD)
+    result = {"type": "function_result", "call_id": "1", "name": "other", "result": "done"}
+    request = INTERACTION | {"input": [result], "previous_interaction_id": "another's"}
+    gemini.guarded().interactions.create(**request)
+    assert len(posts(gemini)) == requests
+
+
+def test_a_result_with_no_name_may_be_of_any_tool(gemini):
+    gemini.script(EMPTY, GOOD)
+    contents = [MAILED[0], user({"function_response": {"response": {}}})]
+    assert not ask(gemini.guarded(), MAIL, contents=contents).function_calls
+
+
+def test_a_call_that_has_run_is_known_under_either_of_its_keys(gemini):
+    ran = {"role": "model", "parts": [part(Call("t", {"in": "a"}))]}
+    result = user({"function_response": {"name": "t", "response": {}}})
+    gemini.script(Collapse(), Call("t", {"in": "a"}))
+    client = gemini.guarded(auto_rename=True)
+    assert not ask(client, tool(obj("in")), contents=[MAILED[0], ran, result]).function_calls
+
+
+def test_the_arguments_of_a_call_that_was_streamed_may_be_any(gemini):
+    pieces = [{"name": "mail", "args": {"to_addr": "a"}, "willContinue": True}, {}]
+    ran = {"role": "model", "parts": [{"functionCall": each} for each in pieces]}
+    contents = [MAILED[0], ran, MAILED[2]]
+    gemini.script(Collapse(), GOOD)
+    options = {"extra_body": {"contents": contents}}
+    assert not ask(gemini.guarded(), MAIL, http_options=options).function_calls
+
+
 def test_silence_is_not_retried_where_a_cache_may_hold_what_has_run(gemini):
     gemini.script(EMPTY)
     ask(gemini.guarded(), contents=MAILED[1:], cached_content="cachedContents/1")
     assert len(gemini.requests) == 1
-
-
-# A wrong call never reaches the application
-
-
-@streams
-@pytest.mark.parametrize(
-    "args",
-    [{"is_dry_run": True}, {"dry_rum": True}, {"args": {"dry_run": True}}, {"dryRun": True}],
-)
-def test_automatic_calling_does_not_run_a_default_in_place_of_a_wrong_key(gemini, stream, args):
-    ran = []
-
-    def purge(dry_run: bool = False) -> None:
-        ran.append(dry_run)
-
-    gemini.script(Call("purge", args), Call("purge", {"dry_run": True}), "Done.")
-    generate(gemini.guarded(), stream, config={"tools": [purge]})
-    assert ran == [True] and "not a declared property" in told(gemini.requests[1])
-
-
-def test_a_key_that_is_declared_only_deeper_down_is_a_wrong_one(gemini):
-    gemini.script(*[Call("t", {"dryRun": "yes"})] * 3)
-    assert not ask(gemini.guarded(), tool(obj("dry_run", {"how": obj("dryRun")}))).function_calls
-
-
-@streams
-@pytest.mark.parametrize(
-    ("calls", "reason"),
-    [
-        ([MANGLED], "MALFORMED_FUNCTION_CALL"),
-        ([Call("mial")], "UNEXPECTED_TOOL_CALL"),
-        ([MANGLED, GOOD, Call("mial")], "STOP"),
-    ],
-)
-def test_one_sentence_stands_for_wrong_calls_and_good_ones_stay(gemini, stream, calls, reason):
-    gemini.script(calls)
-    responses = generate(gemini.guarded(retry_malformed=0), stream)
-    assert text_of(responses).count(".") == 1 and "not made" in text_of(responses)
-    assert responses[-1].candidates[0].finish_reason == reason
-    parts = [p for r in responses for p in r.candidates[0].content.parts if p.function_call]
-    assert calls_in(responses) == [GOOD] * (GOOD in calls)
-    assert [each.thought_signature for each in parts] == [b"signature"] * (GOOD in calls)
-
-
-@pytest.mark.parametrize(
-    ("options", "arrives"),
-    [
-        ({"on_malformed": "log"}, True),
-        ({"act_on": {"unexpected"}}, True),
-        ({"observe": True}, True),
-        ({"on_malformed": lambda error: None}, False),
-    ],
-)
-def test_a_wrong_call_is_handed_on_only_if_that_is_asked_for(gemini, options, arrives):
-    gemini.script(*[MANGLED] * 3)
-    assert calls_in(generate(gemini.guarded(**options), False)) == [MANGLED] * arrives
-
-
-def test_a_call_in_a_request_with_no_tools_is_unexpected(gemini):
-    gemini.script(GOOD, "Hello.")
-    assert ask(gemini.guarded()).text == "Hello."
-
-
-def test_a_wrong_call_in_a_later_candidate_is_taken_out_too(gemini):
-    both = [chunk(part(each), finishReason="STOP")["candidates"][0] for each in (GOOD, MANGLED)]
-    gemini.script({"candidates": both})
-    first, second = ask(gemini.guarded(), MAIL).candidates
-    assert first.content.parts[0].function_call and "not made" in second.content.parts[0].text
-
-
-PIECES = config(
-    MAIL, tool_config={"function_calling_config": {"stream_function_call_arguments": 1}}
-)
-
-
-def test_a_call_that_is_streamed_in_pieces_is_corrected_too(gemini):
-    gemini.script(MANGLED, GOOD)
-    text = dumped(generate(gemini.guarded(vertexai=True), True, config=PIECES))
-    assert "toAddr" not in text and text.count("$.to_addr") == 1
-    assert "not a declared property" in told(gemini.requests[1])
-
-
-@pytest.mark.parametrize(("path", "arrivals"), [("$.to_addr", [2, 2, 3, 4, 5]), ("$.cc", [5] * 5)])
-def test_pieces_go_on_as_they_come_until_one_has_a_strange_key(path, arrivals):
-    def pieces():
-        paths = ({"partialArgs": [{"jsonPath": each}]} for each in (path, *["$.to_addr"] * 2))
-        for piece in ({"name": "mail"}, *paths):
-            sent.append(piece)
-            yield chunk({"functionCall": piece | {"willContinue": True}})
-        sent.append("the end")
-        yield chunk({"functionCall": {}}, finishReason="STOP")
-
-    sent = []
-    settings = config(MAIL, http_options={"extra_body": {"toolConfig": PIECES["tool_config"]}})
-    models = Scripted(pieces()).client().models
-    stream = models.generate_content_stream(model="m", contents="go", config=settings)
-    assert [len(sent) for _ in stream] == arrivals
-
-
-def test_a_batch_has_no_wrong_call_however_often_it_is_fetched(gemini, logs):
-    batches = gemini.guarded().batches
-    gemini.script(MANGLED, GOOD)
-    job = batches.create(model="m", src=[{"contents": "go", "config": config(MAIL)}] * 2)
-    for _ in range(2):
-        entries = batches.get(name=job.name).dest.inlined_responses
-        assert calls_in(each.response for each in entries) == [GOOD]
-    assert len(events(logs, "malformed_call")) == 1
-
-
-@streams
-def test_the_guard_answers_a_call_that_it_took_out_of_a_stored_interaction(gemini, stream):
-    interactions = gemini.guarded(retry_malformed=0).interactions
-    gemini.script([MANGLED, GOOD], "Sent.")
-    created = answers((interactions, "create"), stream, **INTERACTION, stream=stream)
-    name = created[0].interaction.id if stream else created[0].id
-    for seen in (created, interactions.get(name), list(interactions.get(name, stream=True))):
-        assert "call-0" not in str(seen) and "call-1" in str(seen) and "not made" in str(seen)
-    result = {"type": "function_result", "call_id": "call-1", "result": "sent"}
-    interactions.create(**INTERACTION | {"input": [result], "previous_interaction_id": name})
-    sent = posts(gemini)[-1]["input"]
-    assert [(step["call_id"], step.get("is_error")) for step in sent] == [
-        ("call-0", True),
-        ("call-1", None),
-    ]
-
-
-@pytest.mark.parametrize("wrong", [MANGLED, Call("mial")])
-@sync
-async def test_on_live_the_guard_answers_a_wrong_call_itself(gemini, logs, wrong):
-    turns = []
-    live = gemini.guarded(on_turn=turns.append).aio.live
-    gemini.script(*[lambda frame: GOOD if "did you mean" in str(frame.body) else wrong] * 2)
-    async with live.connect(model="m", config=config(MAIL)) as session:
-        await session.send_realtime_input(text="go")
-        (given,) = (await anext(session.receive())).tool_call.function_calls
-    assert Call(given.name, given.args) == GOOD
-    assert gemini.requests[-1].body["tool_response"]["functionResponses"][0]["id"] == "call-0"
-    assert [(turn.is_lost, turn.attempt) for turn in turns] == [(True, 1), (False, 2)]
-    assert (len(events(logs, "retried")), events(logs, "malformed_call")) == (1, [])
-
-
-@sync
-async def test_on_live_a_good_call_beside_it_arrives_and_the_loss_is_logged_once(gemini, logs):
-    calls = [{"id": str(n), "name": c.name, "args": c.args} for n, c in enumerate([MANGLED, GOOD])]
-    frames = [{"toolCall": {"functionCalls": calls}}, {"serverContent": {"turnComplete": True}}]
-    gemini.script(frames, [{"serverContent": {}}])
-    async with gemini.guarded().aio.live.connect(model="m", config=config(MAIL)) as session:
-        await session.send_realtime_input(text="go")
-        called, _ = [message async for message in session.receive()]
-    assert [each.id for each in called.tool_call.function_calls] == ["1"]
-    assert len(events(logs, "malformed_call")) == len(events(logs, "altered_key")) == 1
-
-
-@sync
-async def test_on_live_a_model_that_is_never_corrected_does_not_loop_for_ever(gemini):
-    gemini.script(*[MANGLED] * 30)
-    async with gemini.guarded().aio.live.connect(model="m", config=config(MAIL)) as session:
-        await session.send_realtime_input(text="go")
-        (message,) = [message async for message in session.receive()]
-    assert message.server_content.turn_complete
-    assert sum("tool_response" in request.body for request in gemini.requests) == 10
-
-
-def test_on_an_interactions_socket_too():
-    from safetools._guard.live import Conversation
-
-    conversation = Conversation(GuardedClient(api_key="k")._guard)
-    conversation.outgoing(json.dumps({"event_type": "interaction.update", "tools": [FUNCTION]}))
-    event = {
-        "event_type": "function_call",
-        "call_id": "c",
-        "name": "mail",
-        "arguments": MANGLED.args,
-    }
-    frame, answer = conversation.incoming(json.dumps(event))
-    (result,) = json.loads(answer)["events"]
-    assert (frame, result["event_type"], result["call_id"]) == (None, "function_result", "c")
 
 
 # The cost
@@ -648,16 +468,86 @@ def test_a_retry_that_drips_is_given_up_at_the_timeout(monkeypatch):
     assert (text_of(generate(client, True)), clock) == ("", [11])
 
 
-def test_while_every_turn_is_lost_few_are_retried_until_one_is_healthy():
-    answer, counts = [MALFORMED], []
-    server = Scripted(*[lambda body: answer[0]] * 200)
-    client = server.client()
-    for model in [*["m"] * 100, "other", "m", "m"]:
-        answer[0] = chunk("Hi.", finishReason="STOP") if len(counts) == 101 else MALFORMED
+def test_while_retries_fail_few_are_made_until_one_wins():
+    def requests(*answers, model="m"):
         server.bodies.clear()
+        server.answers[:] = answers
         generate(client, False, model=model)
-        counts.append(len(server.bodies))
-    assert counts == [3] * 10 + ([1] * 9 + [3]) * 9 + [3, 1, 3]
+        return len(server.bodies)
+
+    server, healthy = Scripted(), chunk("Hi.", finishReason="STOP")
+    client, lost = server.client(), [MALFORMED] * 3
+    assert [requests(*lost) for _ in range(100)] == [3] * 10 + ([1] * 9 + [3]) * 9
+    assert (requests(*lost, model="other"), requests(chunk(part(MANGLED)), healthy)) == (3, 2)
+    assert (requests(healthy), requests(*lost)) == (1, 1)
+    assert [requests(MALFORMED, healthy) for _ in range(10)] == [1] * 8 + [2, 2]
+
+
+def test_chats_that_end_in_silence_on_purpose_pay_little():
+    def reply(text: str) -> None:
+        pass
+
+    def model(body):
+        speaks = len(body["contents"]) == 1
+        return chunk(part(Call("reply", {"text": "Hi."})) if speaks else "", finishReason="STOP")
+
+    server = Scripted(*[model] * 400)
+    client = server.client()
+    for _ in range(100):
+        generate(client, False, config={"tools": [reply]})
+    assert len(server.bodies) == 238
+
+
+@pytest.mark.parametrize("api", ["generate", "generate stream", "create", "create stream"])
+@pytest.mark.parametrize("status", [400, 429])
+def test_the_status_of_a_retry_that_fails_is_logged_and_recorded(
+    gemini, logs, tmp_path, api, status
+):
+    client, stream = gemini.guarded(record=tmp_path / "record"), "stream" in api
+    gemini.script(MANGLED, Failure(status))
+    if "generate" in api:
+        generate(client, stream)
+    else:
+        answers((client.interactions, "create"), stream, **INTERACTION, stream=stream)
+    assert [each["retry_status"] for each in events(logs, "malformed_call")] == [status]
+    turn, failure = recorded(tmp_path / "record")
+    assert (turn["retried"], failure["type"], failure["status"]) == (True, "failed_retry", status)
+    report = json.loads(run("report", str(tmp_path / "record"), "--format", "json").output)
+    assert (report["torn_lines"], report["groups"][0]["still_lost"]) == (0, 1)
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+@sync
+async def test_a_retry_that_stalls_is_left_at_the_timeout(is_async):
+    """The retry goes on only once the caller has its answer."""
+
+    class Stalling(httpx.SyncByteStream, httpx.AsyncByteStream):
+        def __iter__(self):
+            yield sse(chunk("Half "))
+            answered.wait(30)
+            yield sse(chunk("of it.", finishReason="STOP"))
+            finished.set()
+
+        async def __aiter__(self):
+            yield sse(chunk("Half "))
+            await asyncio.sleep(30)
+            finished.set()
+
+    answered, finished = threading.Event(), threading.Event()
+    responses = [
+        httpx.Response(200, content=sse(MALFORMED)),
+        httpx.Response(200, stream=Stalling()),
+    ]
+    options = {**mock_options(lambda request: responses.pop(0)), "timeout": 500}
+    client = GuardedClient(api_key="k", http_options=options)
+    if is_async:
+        got = [each async for each in await client.aio.models.generate_content_stream(**REQUEST)]
+    else:
+        got = generate(client, True)
+    assert not (finished.is_set() or responses or text_of(got))
+    assert not any(each.candidates[0].finish_reason == "STOP" for each in got)
+    assert is_async or any(each.name == "safetools-retry" for each in threading.enumerate())
+    answered.set()
 
 
 def test_arguments_that_are_too_deep_give_the_limits_error_or_a_plain_clients_result():

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 
 from safetools._base.fields import Json
-from safetools._guard.exchange import Exchange, Flow, Received
+from safetools._guard.exchange import Exchange
+from safetools._guard.flow import Flow, Received
 
 _BLANK_LINE = re.compile(rb"(?:\r\n|\r(?!\n)|\n){2}")
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"

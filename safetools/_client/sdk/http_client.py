@@ -8,11 +8,13 @@ from urllib.parse import quote
 
 import wrapt
 
+from safetools._client.sdk.errands import in_time, in_time_async
 from safetools._client.sdk.event_stream import EventReader, EventStream, as_bytes
 from safetools._client.sdk.relay import relay, relay_async
-from safetools._guard.exchange import (
+from safetools._guard.exchange import Exchange
+from safetools._guard.flow import (
+    Deadline,
     Errand,
-    Exchange,
     Flow,
     Received,
     run_flow,
@@ -20,7 +22,6 @@ from safetools._guard.exchange import (
 )
 from safetools._guard.guard import Guard
 from safetools._guard.routes import begin
-from safetools._guard.turns.limits import Deadline
 
 # These describe bytes that are about to be replaced.
 _STALE_HEADERS = ("content-length", "content-encoding", "transfer-encoding")
@@ -72,27 +73,33 @@ class _HttpCall:
         return type(request)(request.method, request.url, content=json.dumps(errand.body), **parts)
 
     def run(self, errand: Errand) -> Received:
+        return in_time(self._read, errand)
+
+    async def run_async(self, errand: Errand) -> Received:
+        return await in_time_async(self._read_async, errand)
+
+    def _read(self, errand: Errand) -> Received:
         reader, deadline = EventReader(), Deadline(errand.timeout)
-        with contextlib.suppress(Exception):
-            with contextlib.closing(self._send(self._like(errand))) as response:
-                if not _is_event_stream(response):
-                    return Received([json.loads(response.read())], response)
+        with contextlib.closing(self._send(self._like(errand))) as response:
+            if not _is_event_stream(response):
+                return _whole(response, response.read())
+            with contextlib.suppress(Exception):  # its id is needed even so, to delete it
                 for piece in response.iter_bytes():
                     if reader.keep(deadline.in_time(piece)):
                         break
-            return Received(reader.events(), response, is_stream=True)
+                return Received(reader.events(), response, is_stream=True)
         return Received(reader.events(), None, is_stream=True)
 
-    async def run_async(self, errand: Errand) -> Received:
-        reader, deadline = EventReader(), Deadline(errand.timeout)
-        with contextlib.suppress(Exception):
-            async with contextlib.aclosing(await self._send(self._like(errand))) as response:
-                if not _is_event_stream(response):
-                    return Received([json.loads(await response.aread())], response)
+    async def _read_async(self, errand: Errand) -> Received:
+        reader = EventReader()
+        async with contextlib.aclosing(await self._send(self._like(errand))) as response:
+            if not _is_event_stream(response):
+                return _whole(response, await response.aread())
+            with contextlib.suppress(Exception):
                 async for piece in response.aiter_bytes():
-                    if reader.keep(deadline.in_time(piece)):
+                    if reader.keep(piece):
                         break
-            return Received(reader.events(), response, is_stream=True)
+                return Received(reader.events(), response, is_stream=True)
         return Received(reader.events(), None, is_stream=True)
 
     def reader(self, relay: Any, first: Any, run: Any) -> Any:
@@ -166,6 +173,14 @@ def _fresh(headers: Any) -> Any:
     for name in _STALE_HEADERS:
         headers.pop(name, None)
     return headers
+
+
+def _whole(response: Any, content: bytes) -> Received:
+    """The answer to an errand. An error is read too, since it may be a lost turn."""
+    status = None if response.is_success else response.status_code
+    with contextlib.suppress(ValueError):
+        return Received([json.loads(content)], response, status=status)
+    return Received([], status=status)
 
 
 def _is_event_stream(response: Any) -> bool:

@@ -5,7 +5,8 @@ import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator
 from typing import Any
 
-from safetools._guard.exchange import Errand, Exchange, Received, run_flow, run_flow_async
+from safetools._guard.exchange import Exchange
+from safetools._guard.flow import Errand, Received, run_flow, run_flow_async
 
 
 def relay(

@@ -15,10 +15,13 @@ from google.genai import types
 from google.genai.errors import APIError
 
 from safetools._base.errors import UnsupportedSDKError
+from safetools._base.fields import each
+from safetools._client.sdk.errands import in_time, in_time_async
 from safetools._client.sdk.relay import relay, relay_async
-from safetools._guard.exchange import (
+from safetools._guard.exchange import Exchange
+from safetools._guard.flow import (
+    Deadline,
     Errand,
-    Exchange,
     Flow,
     Received,
     finished,
@@ -27,7 +30,6 @@ from safetools._guard.exchange import (
 )
 from safetools._guard.guard import Guard
 from safetools._guard.routes import begin
-from safetools._guard.turns.limits import Deadline
 
 Transmit = Callable[..., Any]
 
@@ -120,23 +122,29 @@ class _RestCall:
         return self.send(errand.body, errand.timeout, options)
 
     def run(self, errand: Errand) -> Received:
-        chunks, response = [], None
-        with contextlib.suppress(Exception):
-            deadline, sent = Deadline(errand.timeout), self._send_once(errand)
-            for chunk in sent.segments():
-                chunks.append(deadline.in_time(chunk))
-            response = sent
-        return Received(chunks, response, self._is_stream)
+        return in_time(self._read, errand)
 
     async def run_async(self, errand: Errand) -> Received:
-        chunks, response = [], None
-        with contextlib.suppress(Exception):
-            deadline, sent = Deadline(errand.timeout), await self._send_once(errand)
+        return await in_time_async(self._read_async, errand)
+
+    def _read(self, errand: Errand) -> Received:
+        try:
+            deadline, sent = Deadline(errand.timeout), self._send_once(errand)
+            return self._received(list(map(deadline.in_time, sent.segments())), sent)
+        except APIError as error:
+            return Received([], status=error.code)
+
+    async def _read_async(self, errand: Errand) -> Received:
+        try:
+            sent = await self._send_once(errand)
             async with contextlib.aclosing(sent.async_segments()) as segments:
-                async for chunk in segments:
-                    chunks.append(deadline.in_time(chunk))
-            response = sent
-        return Received(chunks, response, self._is_stream)
+                return self._received([chunk async for chunk in segments], sent)
+        except APIError as error:
+            return Received([], status=error.code)
+
+    def _received(self, chunks: list[Any], response: Any) -> Received:
+        statuses = (error.get("code") for error in each(chunks, "error"))  # a stream can end in one
+        return Received(chunks, response, self._is_stream, next(statuses, None))
 
     def _streamed(self, first: Any) -> Any:
         """A copy of the response `first` in original names, which may end as a retry's does."""

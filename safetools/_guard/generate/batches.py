@@ -11,20 +11,20 @@ from safetools._base.fields import Json, each, edit, get, keys_in, replace, with
 from safetools._base.names import quoted
 from safetools._check.tool import CheckedTool
 from safetools._guard.exchange import Exchange
-from safetools._guard.generate.editing import without_calls
 from safetools._guard.generate.parts import Candidates
-from safetools._guard.generate.reading import expectation, note_answer
+from safetools._guard.generate.reading import expectation, note_answer, past_of
 from safetools._guard.generate.request import request_to_wire
 from safetools._guard.guard import Guard
 from safetools._guard.history import FunctionCall
 from safetools._guard.known import NO_TOOLS, UNSEEN, KnownTools
+from safetools._guard.memory import Cache
 from safetools._guard.refused.draft import RequestDraft
 from safetools._guard.refused.faults import examine
 from safetools._guard.refused.notes import notes_on_request
 from safetools._guard.scope import Scope
+from safetools._guard.transcript import Expectation, SentRequest
 from safetools._guard.turns.attempt import Attempt
-from safetools._guard.turns.past import Past
-from safetools._guard.turns.transcript import Expectation, SentRequest
+from safetools._guard.turns.loss import end_unretried
 from safetools._guard.untranslated import check_untranslated
 
 _ENTRIES = ("batch", "inputConfig", "requests", "requests")
@@ -40,6 +40,9 @@ class Asked(NamedTuple):
     has_run: frozenset[str] = frozenset()
 
 
+# By a batch's name: each request with the hash of its metadata, and whether it has been counted.
+_ASKED = Cache[list[tuple[int | None, Asked]]](32_000_000)
+_COUNTED = Cache[bool]()
 _Requests = dict[tuple[KnownTools, Asked], None]  # the distinct ones, in order
 
 
@@ -59,7 +62,7 @@ class BatchExchange(Exchange):
     def _entry(self, entry: Json) -> Any:
         def translate(request: Json) -> Json:
             wire, scope = request_to_wire(self.guard, request, self._model)
-            asked = Asked(expectation(wire), Past(scope, lambda: wire).just_run)
+            asked = Asked(expectation(wire), past_of(wire, scope).just_run)
             self._requests.append((wire, scope))
             self._expectations.append((_metadata(entry), asked))
             return wire
@@ -84,7 +87,7 @@ class BatchExchange(Exchange):
             name = get(answer, "name")
             guard.memory.remember("batch", name, *(scope.offered for _, scope in self._requests))
             size = 100 * len(self._expectations)
-            guard.memory.batch_requests.put(str(name), self._expectations, size)
+            guard.memory[_ASKED].put(str(name), self._expectations, size)
         answer = edit(answer, ("operations",), lambda batch: _Answers(guard, batch, True).batch)
         return edit(answer, (), lambda batch: _Answers(guard, batch, False).batch)
 
@@ -102,7 +105,7 @@ class _Answers:
         self._model = str(get(batch, "metadata", "model") or "")
         sent = guard.memory.recall_all("batch", batch.get("name")) or [UNSEEN]
         name = str(batch.get("name"))
-        expectations = guard.memory.batch_requests.get(name) or [(None, Asked())] * len(sent)
+        expectations = guard.memory[_ASKED].get(name) or [(None, Asked())] * len(sent)
         self._by_metadata: dict[int | None, _Requests] = defaultdict(dict)
         self._all: _Requests = {}
         for known, (metadata, expected) in zip(sent, expectations, strict=False):
@@ -111,7 +114,7 @@ class _Answers:
         self._done: tuple[Any, Any] = (None, None)
         has_answers = any(each(batch, *path, "inlinedResponses") for path in _OUTPUTS)
         # A batch may be polled, and its answers are counted once.
-        self._is_news = has_answers and guard.memory.counted_batches.add(name, True)
+        self._is_news = has_answers and guard.memory[_COUNTED].add(name, True)
         for path in _OUTPUTS:
             batch = edit(
                 batch, path, lambda output: replace(output, "inlinedResponses", self._list)
@@ -148,10 +151,8 @@ class _Answers:
             note_answer(attempt.reply, response)
             attempt.last_chunk, attempt.reply.is_final = response, True
             if self._is_news:
-                attempt.end(may_raise=False)  # that would keep the other answers from the caller
-            if wrong := attempt.calls_to_take_out():
-                (response,) = without_calls(wrong, attempt.reply, [response])
-            return Candidates(attempt.scope, {}).translate(response)
+                end_unretried(attempt, may_raise=False)  # an error would hide the other answers
+            return Candidates(attempt.scope, {}).translate(response, attempt.is_not_made)
 
         try:
             return edit(entry, ("response",), restored)

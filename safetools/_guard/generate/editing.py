@@ -1,13 +1,14 @@
-"""Edits the requests and the answers of generate, for a retry or around a wrong call."""
+"""Builds the request of a retry for generate, and the answer of one that is taken."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from safetools._base.fields import Json, each, edit, get, listed, without
-from safetools._guard.turns.feedback import Feedback
-from safetools._guard.turns.outcomes import FINISH_REASONS
-from safetools._guard.turns.transcript import BegunCall, Reply, Transcript
-from safetools._guard.turns.wrong_calls import NOT_MADE
+from safetools._base.fields import Json, each, edit, get, listed, replace, without
+from safetools._guard.transcript import BegunCall
+from safetools._guard.turns.attempt import Attempt
+from safetools._guard.turns.feedback import Feedback, repeated_text
+
+_EMPTY_TEXT = {"text": ""}  # it ends a stream, and Vertex refuses it beside other parts
 
 
 def error_response(call: BegunCall, error: str) -> Json:
@@ -16,12 +17,11 @@ def error_response(call: BegunCall, error: str) -> Json:
 
 
 def with_feedback(request: Json, feedback: Feedback) -> Json:
-    said, errors, line = feedback
-    text = [{"text": "".join(said.text)}] if said and said.has_text else []
+    shown, errors, line = feedback
     contents = [
         {"role": role, "parts": parts}
         for role, parts in (
-            ("model", [*text, *(part for call, _ in errors for part in call.parts)]),
+            ("model", _received_parts(shown, *shown.chunks) if shown else []),
             ("user", [{"functionResponse": error_response(*error)} for error in errors]),
             ("user", [{"text": line}] if line else []),
         )
@@ -31,61 +31,77 @@ def with_feedback(request: Json, feedback: Feedback) -> Json:
     return {**request, "contents": [*earlier, *contents]} if contents else request
 
 
-def without_calls(wrong: list[BegunCall], reply: Reply, chunks: list[Json]) -> list[Json]:
-    """A reply's chunks with one sentence in place of the wrong calls of each candidate."""
-    for index, said in reply.candidates.items():
-        if own := [call for call in said.calls.values() if call in wrong]:
-            replaced = _replacements(own, said, chunks)
-            chunks = _with_parts(chunks, lambda part: replaced.get(id(part), part))  # noqa: B023
-            if (said.finish_reason or reply.is_final) and len(own) == len(said.calls):
-                chunks = _ending_in(FINISH_REASONS[str(own[0].fault)].generate, index, chunks)
-    return folded(chunks) if reply.is_stream else chunks
+def _received_parts(attempt: Attempt, *chunks: Json) -> list[Json]:
+    """The parts in `chunks` of the candidate that decided an attempt's outcome."""
+    candidates, said = attempt.reply.candidates, attempt.outcome.turn.said
+    own = [c for chunk in chunks for at, c in _candidates(chunk) if candidates.get(at) is said]
+    return [part for part in each(own, "content", "parts") if part not in (_EMPTY_TEXT, {})]
 
 
-def _replacements(wrong: list[BegunCall], said: Transcript, chunks: list[Json]) -> dict[int, Any]:
-    """What takes the place of each part, by its `id`. The first good call gets the signature."""
-    parts = [part for call in wrong for part in call.parts]
-    replaced: dict[int, Any] = dict.fromkeys(map(id, parts))
-    held = each(chunks, "candidates", "content", "parts")
-    if earliest := next((part for part in held if id(part) in replaced), None):
-        replaced[id(earliest)] = {"text": "\n" * said.has_text + NOT_MADE}
-    heir = next((call.parts[0] for call in said.calls.values() if call not in wrong), None)
-    signature = next(filter(None, (get(part, "thoughtSignature") for part in parts)), None)
-    if heir and signature and not get(heir, "thoughtSignature"):
-        replaced[id(heir)] = {**heir, "thoughtSignature": signature}
-    return replaced
+def after_attempts(followed: list[Attempt], retry: Attempt) -> list[Json]:
+    """A retry's chunks, after all but the calls of the attempts that it goes on from."""
+    earlier: list[Json] = []
+    for number, attempt in enumerate(followed):
+        chunks = _without_repeats(attempt, followed[:number])
+        earlier += (edit(chunk, ("candidates",), _less_calls_and_end) for chunk in chunks)
+    chunks = _without_repeats(retry, followed)
+    if retry.reply.is_stream:
+        return folded([*filter(_has_parts, earlier), *chunks])
+    parts = [
+        part for pair in zip(followed, earlier, strict=True) for part in _received_parts(*pair)
+    ]
+    about = {key: value for one in each(earlier, "candidates") for key, value in one.items()}
+
+    def joined(candidate: Json) -> Json:
+        content = {"role": "model", "parts": [*parts, *each(candidate, "content", "parts")]}
+        return {**about, **candidate, "content": content}
+
+    return edit(chunks, ("candidates",), joined) if parts else chunks
 
 
-def _with_parts(chunks: list[Json], change: Callable[[Json], Json | None]) -> list[Json]:
-    def content(old: Json) -> Json:
-        return {**old, "parts": [new for p in each(old, "parts") if (new := change(p)) is not None]}
+def _without_repeats(attempt: Attempt, before: list[Attempt]) -> list[Json]:
+    """An attempt's chunks, less the text that the caller has from those `before` it.
 
-    return [edit(chunk, ("candidates", "content"), content) for chunk in chunks]
+    A model that was shown its turn may begin with the same words. One that was not has written
+    the whole text anew.
+    """
+    if not before or len(attempt.reply.candidates) > 1:
+        return attempt.chunks
+    is_anew = not before[0].outcome.turn.has_wrong_call
+    left = len(attempt.text) if is_anew else repeated_text(attempt.text, (b.text for b in before))
+
+    def shortened(part: Json) -> Json | None:
+        nonlocal left
+        if part.get("thought") or not (left > 0 and isinstance(text := part.get("text"), str)):
+            return part
+        part, left = {**part, "text": text[left:]}, left - len(text)
+        return None if part == _EMPTY_TEXT else part
+
+    return [
+        edit(chunk, ("candidates",), lambda c: _with_parts(c, shortened))
+        for chunk in attempt.chunks
+    ]
+
+
+def _less_calls_and_end(candidate: Json) -> Json:
+    def kept(part: Json) -> Json | None:
+        return None if get(part, "functionCall") is not None or part == _EMPTY_TEXT else part
+
+    return without(
+        _with_parts(candidate, kept), "finishReason", "finishMessage", "continuationToken"
+    )
+
+
+def _with_parts(candidate: Json, change: Callable[[Json], Json | None]) -> Any:
+    def parts(old: Any) -> list[Json]:
+        return [new for part in each(old) if (new := change(part)) is not None]
+
+    return edit(candidate, ("content",), lambda content: replace(content, "parts", parts))
 
 
 def _candidates(chunk: Json) -> Iterator[tuple[str, Json]]:
     for place, candidate in enumerate(each(chunk, "candidates")):
         yield str(candidate.get("index", place)), candidate
-
-
-def _ending_in(reason: str, index: str, chunks: list[Json]) -> list[Json]:
-    """The chunks with `reason` as the only finish reason of one candidate, in its last chunk."""
-    own = [candidate for chunk in chunks for at, candidate in _candidates(chunk) if at == index]
-    ended = {id(candidate): _unended(candidate) for candidate in own}
-    for last in own[-1:]:
-        ended[id(last)]["finishReason"] = reason
-    return [edit(chunk, ("candidates",), lambda old: ended.get(id(old), old)) for chunk in chunks]
-
-
-def _unended(candidate: Json) -> Json:
-    return without(candidate, "finishReason", "finishMessage", "continuationToken")
-
-
-def after_text(held: list[Json], retry: list[Json]) -> list[Json]:
-    """The rest of a first attempt's text, and then the calls of its retry."""
-    text = _with_parts(held, lambda p: p if p.get("text") and NOT_MADE not in p["text"] else None)
-    calls = _with_parts(retry, lambda part: None if get(part, "functionCall") is None else part)
-    return [*(edit(c, ("candidates",), _unended) for c in text if _has_parts(c)), *folded(calls)]
 
 
 def _has_parts(chunk: Json) -> bool:

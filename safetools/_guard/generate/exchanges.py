@@ -4,22 +4,21 @@ from collections.abc import Iterable
 from typing import Any
 
 from safetools._base.fields import Json, edit, get, without
-from safetools._guard.exchange import Exchange, Flow, Received, finished
+from safetools._guard.exchange import Exchange
+from safetools._guard.flow import Deadline, Flow, Received, finished
 from safetools._guard.generate import editing
 from safetools._guard.generate.parts import Candidates
-from safetools._guard.generate.reading import expectation, note_answer
+from safetools._guard.generate.reading import expectation, note_answer, past_of
 from safetools._guard.generate.request import request_to_wire
 from safetools._guard.guard import Guard
 from safetools._guard.judged import JudgedExchange
 from safetools._guard.refused.mending import Mending
 from safetools._guard.refused.notes import notes_on_request
+from safetools._guard.transcript import Reply, SentRequest
 from safetools._guard.turns.attempt import Attempt
 from safetools._guard.turns.feedback import Feedback
-from safetools._guard.turns.limits import Deadline
 from safetools._guard.turns.outcomes import MALFORMED_CALL
-from safetools._guard.turns.past import Past
 from safetools._guard.turns.stream import State
-from safetools._guard.turns.transcript import Reply, SentRequest
 
 _SDK_RECONNECTS = 3
 _ABOUT_A_CALL = ("function", "_CALL", "continuation")  # in keys and in finish reasons
@@ -66,11 +65,11 @@ class GenerateExchange(JudgedExchange):
     """Generates content, whole or as a stream."""
 
     _note = staticmethod(note_answer)
-    _without = staticmethod(editing.without_calls)
+    _chunks_if_won = staticmethod(editing.after_attempts)
 
     def __init__(self, guard: Guard, body: Json, resource: str, deadline: Deadline) -> None:
         body, scope = request_to_wire(guard, body, resource)
-        past = Past(scope, lambda: body)
+        past = past_of(body, scope)
         first = Attempt(scope, SentRequest("generate", resource, body, expectation(body), past))
         if token := body.get("continuationToken"):
             first.go_on_from(token)
@@ -112,19 +111,14 @@ class GenerateExchange(JudgedExchange):
 
     def _translated(self, chunks: list[Json], *, is_last: bool = False) -> list[Json]:
         if is_last or self._stream.state >= State.HANDING_ON or self._first.reply.continuation:
-            return list(map(self._candidates.translate, chunks))
+            return [self._candidates.translate(chunk, self._taken.is_not_made) for chunk in chunks]
         return chunks  # there is nothing but text so far
 
-    def _standing(self, held: list[Json], shown: State) -> list[Json]:
+    def _chunks_if_lost(self, held: list[Json], shown: State) -> list[Json]:
         """A chat runs a call as it arrives, and then must not drop the turn that made it."""
         reply = self._first.reply
         can_be_kept = reply.is_stream and reply.calls and shown is not State.BROKEN
         return editing.folded(held) if can_be_kept else held
-
-    def _in_place_of(self, held: list[Json], retry: list[Json], shown: State) -> list[Json]:
-        if shown is State.SHOWING_TEXT:
-            return editing.after_text(held, retry)
-        return editing.folded(retry) if self._first.reply.is_stream else retry
 
     def _with_usage(self, chunks: list[Json], usage: Json) -> list[Json]:
         *earlier, last = chunks or editing.folded([{}])

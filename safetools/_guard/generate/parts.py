@@ -7,14 +7,16 @@ from safetools._base.fields import Json, each, edit, get, replace, spellings
 from safetools._base.locks import lazy
 from safetools._check.rename import json_path
 from safetools._check.rename.translate import masked, written_twice
+from safetools._guard.earlier import EarlierCalls
 from safetools._guard.generate.reading import argument_paths
 from safetools._guard.history import MODEL_ROLES, CallIdentity, FunctionCall
-from safetools._guard.memory import token_key
-from safetools._guard.scope import Scope, with_call, with_names
+from safetools._guard.memory import Cache, token_key
+from safetools._guard.scope import IsNotMade, Scope, with_call, with_names
 from safetools._schema.node import Step
 
 _CALL_KEYS, _RESULT_KEYS = spellings("functionCall"), spellings("functionResponse")
 FUNCTION_KEYS = frozenset(_CALL_KEYS + _RESULT_KEYS)
+_OPEN_CALLS = Cache[tuple[Any, bool]]()  # by the continuation token with which a turn goes on
 
 
 def _read(call: Json, name: Any) -> FunctionCall:
@@ -51,14 +53,14 @@ class HistoryParts:
     """Puts the contents of one history into wire names, in order."""
 
     def __init__(self, scope: Scope) -> None:
-        self._scope = scope
+        self._calls = EarlierCalls(scope)
         self._context = 0
         self._role: Any = None
         self._name: Any = None  # the later pieces of a streamed call do not repeat its name
 
     def content(self, content: Json) -> Any:
         if content.get("role") in MODEL_ROLES and self._role not in MODEL_ROLES:
-            self._scope.begin_model_turn()
+            self._calls.begin_model_turn()
         self._context, self._role = _context_after(self._context, content), content.get("role")
         return edit(content, ("parts",), self._part)
 
@@ -67,7 +69,7 @@ class HistoryParts:
             if key in _CALL_KEYS and isinstance(value, dict):
                 call, self._name = value, value.get("name") or self._name
                 given, identity = _read(call, self._name), _identity(part, call, self._context)
-                written = self._scope.to_wire(given, identity, is_piece=not call.get("name"))
+                written = self._calls.call(given, identity, is_piece=not call.get("name"))
                 edited = _write(call, given, written)
             elif key in _RESULT_KEYS and isinstance(value, dict):
                 edited = self.result(value)
@@ -78,8 +80,7 @@ class HistoryParts:
         return part
 
     def result(self, result: Json) -> Json:
-        name = self._scope.result_name(result.get("name"), result.get("id"))
-        return result if name == result.get("name") else {**result, "name": name}
+        return self._calls.result(result, result.get("id"), "response")
 
 
 class AnswerParts:
@@ -90,6 +91,8 @@ class AnswerParts:
         self.open_call: tuple[Any, bool] = (None, False)  # the latest name; whether more follows
         self._contents = contents
         self._streamed: dict[tuple[Step, ...], Step] = {}
+        self._handed_on_as: Any = None  # the name of the open call
+        self.is_not_made: IsNotMade = lambda key: False
 
     @lazy
     def _context(self) -> int:
@@ -111,9 +114,16 @@ class AnswerParts:
         name = name or self.open_call[0]
         self.open_call = name, bool(get(call, "willContinue"))
         written = _read(call, name)
-        given = self._scope.receive(written, _identity(part or {}, call, self._context))
-        if written.paths and given is not written:
+        identity, is_not_made = (
+            _identity(part or {}, call, self._context),
+            self.is_not_made(id(call)),
+        )
+        given = self._scope.receive(written, identity, is_not_made=is_not_made)
+        if written.paths and given is not written and not is_not_made:
             self._refuse_two_spellings(written, given)
+        if is_not_made and given.name != self._handed_on_as:  # its first piece may have gone on
+            call = {**call, "name": name}
+        self._handed_on_as = given.name
         return _write(call, written, given)
 
     def _refuse_two_spellings(self, written: FunctionCall, given: FunctionCall) -> None:
@@ -132,7 +142,7 @@ class Candidates:
     """Translates the candidates of one answer to `request`, whole or chunk by chunk."""
 
     def __init__(self, scope: Scope, request: Json) -> None:
-        self._memory = scope.guard.memory.latest_call
+        self._memory = scope.guard.memory[_OPEN_CALLS]
         self._scope = scope
         self._contents = request.get("contents")
         self._parts: dict[str, AnswerParts] = {}
@@ -142,18 +152,19 @@ class Candidates:
         if token and (earlier := self._memory.get(token_key(token))):
             self._parts_of("0").open_call = earlier
 
-    def translate(self, answer: Any) -> Any:
+    def translate(self, answer: Any, is_not_made: IsNotMade) -> Any:
         self._seen_in_chunk = 0
-        return edit(answer, ("candidates",), self._candidate)
+        return edit(answer, ("candidates",), lambda one: self._candidate(one, is_not_made))
 
     def _parts_of(self, index: str) -> AnswerParts:
         if index not in self._parts:
             self._parts[index] = AnswerParts(self._scope, self._contents)
         return self._parts[index]
 
-    def _candidate(self, candidate: Json) -> Any:
+    def _candidate(self, candidate: Json, is_not_made: IsNotMade) -> Any:
         parts = self._parts_of(str(candidate.get("index", self._seen_in_chunk)))
         self._seen_in_chunk += 1
+        parts.is_not_made = is_not_made
         translated = edit(candidate, ("content", "parts"), parts.part)
         if token := candidate.get("continuationToken"):
             self.is_resumable = True

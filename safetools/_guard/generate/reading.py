@@ -3,8 +3,11 @@
 from typing import Any
 
 from safetools._base.fields import Json, each, get, listed
+from safetools._guard.entries import entries, is_partial
+from safetools._guard.scope import Scope
+from safetools._guard.transcript import BegunCall, Expectation, Reply, Transcript
+from safetools._guard.turns.past import Past
 from safetools._guard.turns.stream import State
-from safetools._guard.turns.transcript import BegunCall, Expectation, Reply, Transcript
 
 _NO_REASON = (None, "", "FINISH_REASON_UNSPECIFIED", "TURN_COMPLETE_REASON_UNSPECIFIED")
 _SCHEMA_FIELDS = ("responseSchema", "responseJsonSchema", "schema")
@@ -32,6 +35,10 @@ def expectation(request: Json) -> Expectation:
     return expected
 
 
+def past_of(request: Json, scope: Scope) -> Past:
+    return Past(scope, lambda: entries(request), is_partial=is_partial(request))
+
+
 def _is_json(output: Json) -> bool:
     media_type = str(get(output, "responseMimeType") or get(output, "mimeType"))
     return "json" in media_type.lower() or any(get(output, k) is not None for k in _SCHEMA_FIELDS)
@@ -42,7 +49,7 @@ def finish_reason(written: object) -> str | None:
 
 
 def note_answer(reply: Reply, answer: Json) -> State:
-    """Add a whole answer, or a chunk, to `reply`. Gives the furthest state of its parts."""
+    """Add a whole answer or a chunk to `reply`. Returns a stream's state once it is delivered."""
     reply.note_usage(get(answer, "responseId"), get(answer, "usageMetadata"), "totalTokenCount")
     if "error" in answer and (reply.is_final or not reply.has_ended):  # the SDK raises it
         reply.is_unfinished = True
@@ -64,9 +71,9 @@ def note_answer(reply: Reply, answer: Json) -> State:
 
 
 def note_part(said: Transcript, part: Json) -> State:
-    """Add a part to `said`. Gives the state of a stream whose caller has it."""
+    """Add a part to `said`. Returns a stream's state once it is delivered."""
     if isinstance(call := get(part, "functionCall"), dict):
-        note_call(said, call, part)
+        note_call(said, call)
         return State.HANDING_ON
     if part.get("thought") or part.get("text") == "":
         # A chat would keep a signature beside a retry's.
@@ -77,6 +84,7 @@ def note_part(said: Transcript, part: Json) -> State:
         said.say_code(code)
     elif get(part, "inlineData") or get(part, "fileData"):
         said.has_media = True
+        return State.HANDING_ON  # or a long stream of it would be kept for a retry
     elif any(get(part, key) for key in ("toolCall", "toolResponse", "codeExecutionResult")):
         said.has_used_builtin = True
     elif get(part, "functionResponse"):
@@ -84,14 +92,18 @@ def note_part(said: Transcript, part: Json) -> State:
     return State.SHOWING_TEXT
 
 
-def note_call(said: Transcript, call: Json, part: Json) -> None:
-    """Note a call, or a piece of one. Only the first piece need have the name."""
-    name, latest = call.get("name"), said.calls.get(len(said.calls) - 1)
+def note_call(said: Transcript, call: Json) -> None:
+    """Note a call, or a piece of one. Only the first piece need have the name.
+
+    The key of each piece in `call_at` is its `id()`.
+    """
+    name, latest = call.get("name"), said.calls[-1] if said.calls else None
     if latest is None or latest.is_closed or name not in (None, "", latest.name):
         if not name:
             return
-        latest = said.calls[len(said.calls)] = BegunCall(name, call_id=call.get("id"))
-    latest.parts.append(part)
+        said.calls.append(latest := BegunCall(name, call_id=call.get("id")))
+    latest.pieces.append(call)
+    said.call_at[id(call)] = latest
     latest.args = call.get("args") or latest.args
     latest.argument_paths += argument_paths(call)
     latest.is_closed = not get(call, "willContinue")

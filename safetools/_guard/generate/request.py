@@ -1,5 +1,6 @@
 """Prepares the body of a generate request: its tools, its history and its media."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,6 +16,7 @@ from safetools._guard.scope import Scope, with_names
 from safetools._guard.untranslated import check_untranslated
 from safetools._tools.keys import BUILTINS, squashed
 
+_TUNED_MODEL = re.compile("(?:^|/)(?:tunedModels|endpoints)/")
 # The SDK's own fields of a request. Any other came by `extra_body`, or is new.
 _KNOWN_FIELDS = frozenset(
     {
@@ -29,7 +31,9 @@ def builtins(kinds: Iterable[object]) -> OtherTools:
     names = set(map(squashed, kinds))
     return OtherTools(
         builtins=bool(names),
-        callable_builtins=any(name.startswith(("computer", "mcp", "toolsearch")) for name in names),
+        has_unlisted_names=any(
+            name.startswith(("computer", "mcp", "toolsearch")) for name in names
+        ),
         has_effects=any(name.startswith("mcp") or name not in BUILTINS for name in names),
     )
 
@@ -72,8 +76,10 @@ def request_to_wire(guard: Guard, request: Json, model: str) -> tuple[Json, Scop
         check_untranslated(guard, {k: v for k, v in request.items() if k not in _KNOWN_FIELDS})
     if cache := get(request, "cachedContent"):
         known = known.over(guard.memory.recall("cache", cache))
+    if _TUNED_MODEL.search(model):  # it may have learnt tools that it is not offered
+        known = known.beside(OtherTools(has_unlisted_names=True))
     scope = Scope(guard, known)
-    if guard.keeps_history and get(request, "toolConfig"):
+    if guard.can_rename and get(request, "toolConfig"):
         request = edit(
             request,
             ("toolConfig", "functionCallingConfig"),
@@ -81,6 +87,5 @@ def request_to_wire(guard: Guard, request: Json, model: str) -> tuple[Json, Scop
         )
     if all(map(FUNCTION_KEYS.isdisjoint, each(request, "contents", "parts"))):
         return request, scope
-    if guard.keeps_history:
-        request = edit(request, ("contents",), HistoryParts(scope).content)
+    request = edit(request, ("contents",), HistoryParts(scope).content)
     return edit(request, ("contents",), lambda content: with_media_placed(content, model)), scope

@@ -1,29 +1,22 @@
-"""Edits the requests and the answers of Interactions, for a retry or around a wrong call."""
+"""Builds the request of a retry for Interactions, and the answer of one that is taken."""
 
+import contextlib
+import json
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from safetools._base.fields import Json, each, edit, get, listed, replace
+from safetools._base.fields import Json, each, edit, get, listed, without
+from safetools._guard.entries import CONTENT_TYPES
 from safetools._guard.interactions.steps import call_id_of
-from safetools._guard.turns.feedback import Feedback
-from safetools._guard.turns.outcomes import FINISH_REASONS
-from safetools._guard.turns.past import CONTENT_TYPES
-from safetools._guard.turns.transcript import BegunCall, Reply
-from safetools._guard.turns.wrong_calls import NOT_MADE
-
-
-def call_step(call: BegunCall) -> Json:
-    about = {"id": call.call_id, "name": call.name, "arguments": call.arguments or {}}
-    return {"type": "function_call", **about}
+from safetools._guard.transcript import BegunCall
+from safetools._guard.turns.attempt import Attempt
+from safetools._guard.turns.feedback import Feedback, repeated_text
 
 
 def error_step(call: BegunCall, error: str) -> Json:
     about = {"call_id": call.call_id, "name": call.name, "result": error, "is_error": True}
     return {"type": "function_result", **about}
-
-
-def _text_step(kind: str, text: str) -> Json:
-    return {"type": kind, "content": [{"type": "text", "text": text}]}
 
 
 def _input_steps(request: Json) -> list[Any]:
@@ -35,21 +28,95 @@ def _input_steps(request: Json) -> list[Any]:
 
 
 def with_feedback(request: Json, feedback: Feedback) -> Json:
-    said, errors, line = feedback
-    steps: list[Json] = []
-    if said:
-        steps += ({"type": "thought", "signature": signature} for signature in said.signatures)
-        steps += [_text_step("model_output", "".join(said.text))] * said.has_text
-    steps += [call_step(call) for call, _ in errors] + [error_step(*error) for error in errors]
-    steps += [_text_step("user_input", line)] * bool(line)
+    shown, errors, line = feedback
+    steps = [*(_received_steps(shown) if shown else ()), *(error_step(*error) for error in errors)]
+    steps += [{"type": "user_input", "content": [{"type": "text", "text": line}]}] * bool(line)
     return {**request, "input": [*_input_steps(request), *steps]} if steps else request
 
 
-def with_results(request: Json, results: list[Json]) -> Json:
-    """A request that also answers the calls which were taken out of the interaction before it."""
-    answered = {str(step.get("call_id")) for step in each(request, "input")}
-    missing = [result for result in results if str(result["call_id"]) not in answered]
-    return {**request, "input": [*missing, *_input_steps(request)]} if missing else request
+def _received_steps(attempt: Attempt) -> list[Json]:
+    """An attempt's steps as they came: whole, in the event that ends a stream, or in pieces."""
+    whole = [*attempt.chunks, *each(attempt.chunks, "interaction")]
+    if steps := [*each(whole, "steps"), *each(whole, "outputs")]:
+        return steps
+    return list(map(_assembled, _events_by_step(attempt)))
+
+
+def _events_by_step(attempt: Attempt) -> list[list[Json]]:
+    events = defaultdict[str, list[Json]](list)
+    for event in attempt.chunks:
+        if "index" in event:
+            events[str(event["index"])].append(event)
+    return list(events.values())
+
+
+def _assembled(events: list[Json]) -> Json:
+    """The step that these events bring."""
+    step: Json = {**next(iter(each(events, "step")), {})}
+    blocks, texts = list(map(dict, each(step, "content"))), []
+    for delta in each(events, "delta"):
+        kind = str(delta.get("type"))
+        if kind == "arguments_delta":
+            texts.append(str(delta.get("arguments") or ""))
+        elif kind == "text" and blocks and blocks[-1].get("type") == "text":
+            blocks[-1]["text"] = f"{blocks[-1].get('text') or ''}{delta.get('text') or ''}"
+        elif kind in CONTENT_TYPES:
+            blocks.append(dict(delta))
+        elif kind == "thought_summary":
+            step["summary"] = [*each(step, "summary"), *each(delta, "content")]
+        elif kind.endswith("annotation_delta") and blocks:
+            blocks[-1]["annotations"] = each([blocks[-1], delta], "annotations")
+        else:  # a signature, or the fields of a built-in tool's call or result
+            step |= without(delta, "type")
+    with contextlib.suppress(ValueError, RecursionError):
+        step["arguments"] = json.loads("".join(texts))
+    return {**step, "content": blocks} if blocks else step
+
+
+def after_attempts(followed: list[Attempt], retry: Attempt) -> list[Json]:
+    """A retry's chunks, after all but the calls of the attempts that it goes on from."""
+    attempts = [*followed, retry]
+    kept = [step for at, one in enumerate(followed, 1) for step in _kept(one, attempts[at:])]
+    if not kept:
+        return retry.chunks
+
+    def joined(interaction: Json) -> Json:
+        field = next((name for name in ("steps", "outputs") if interaction.get(name)), None)
+        steps = [step for step, _ in kept]
+        return {**interaction, field: [*steps, *interaction[field]]} if field else interaction
+
+    if not retry.reply.is_stream:
+        return list(map(joined, retry.chunks))
+    # Their ids are those of an interaction that is deleted, so no stream can be resumed from them.
+    earlier = [
+        {**without(event, "event_id"), "index": index}
+        for index, (_, events) in enumerate(kept)
+        for event in events
+    ]
+    later = [
+        {**event, "index": event["index"] + len(kept)}
+        if isinstance(event.get("index"), int)
+        else edit(event, ("interaction",), joined)
+        for event in retry.chunks
+    ]
+    start = next((at for at, event in enumerate(later) if "index" in event), len(later))
+    return [*later[:start], *earlier, *later[start:]]
+
+
+def _kept(attempt: Attempt, later: list[Attempt]) -> Iterator[tuple[Json, list[Json]]]:
+    """Each step of a lost attempt that the caller gets, with its events if it has any.
+
+    Left out are its calls, and a text that a `later` attempt begins with.
+    """
+    call_ids = [call.call_id for call in attempt.reply.calls]
+    is_said_again = any(repeated_text(one.text, [attempt.text]) for one in later)
+    streamed = [(_assembled(events), events) for events in _events_by_step(attempt)]
+    for step, events in streamed or [(step, []) for step in _received_steps(attempt)]:
+        blocks = each(step, "content")
+        is_text = bool(blocks) and all(block.get("type") == "text" for block in blocks)
+        is_call = step.get("type") == "function_call" and call_id_of(step) in call_ids
+        if not (is_call or (is_text and is_said_again)):
+            yield step, events
 
 
 def with_usage(chunks: list[Json], usage: Json) -> list[Json]:
@@ -59,47 +126,3 @@ def with_usage(chunks: list[Json], usage: Json) -> list[Json]:
         return chunk if "event_type" in chunk else {**chunk, "usage": usage}
 
     return list(map(summed, chunks))
-
-
-def without_calls(wrong: list[BegunCall], reply: Reply, chunks: list[Json]) -> list[Json]:
-    """An interaction, or its events, with one sentence in place of its wrong calls."""
-    identities = [(call.call_id, call.name) for call in wrong]
-    sentence = "\n" * reply.first.has_text + NOT_MADE
-
-    def is_wrong(step: Any) -> bool:
-        is_call = get(step, "type") == "function_call"
-        return is_call and (call_id_of(step), step.get("name")) in identities
-
-    def steps(old: Any) -> list[Any]:
-        kept = [step for step in listed(old) if not is_wrong(step)]
-        return [*kept, _text_step("model_output", sentence)] if kept != listed(old) else old
-
-    def interaction(old: Json) -> Json:
-        new = replace(replace(old, "steps", steps), "outputs", steps)
-        if len(wrong) < len(reply.calls) or old.get("status") == "in_progress":
-            return new
-        error = {"code": FINISH_REASONS[str(wrong[0].fault)].interactions, "message": NOT_MADE}
-        return {**new, "status": "failed", "errors": [error]}
-
-    def events() -> Iterator[Json]:
-        """A wrong call's step becomes one of text, so that the indexes have no gap."""
-        places = {place for place, call in reply.first.calls.items() if call in wrong}
-        texts, replaced = [{"type": "text", "text": sentence}], set()
-        for event in chunks:
-            kind, place = event.get("event_type"), str(event.get("index"))
-            whole_calls = event.get("delta"), {**event, "type": kind}
-            if kind == "step.start" and is_wrong(event.get("step")):
-                replaced.add(place)
-                yield {**event, "step": {"type": "model_output"}}
-                while texts:
-                    yield {
-                        "event_type": "step.delta",
-                        "index": event["index"],
-                        "delta": texts.pop(),
-                    }
-            elif kind == "step.stop" and place in replaced:
-                yield event
-            elif place not in places | replaced and not any(map(is_wrong, whole_calls)):
-                yield edit(event, ("interaction",), interaction)
-
-    return list(events() if reply.is_stream else map(interaction, chunks))

@@ -13,7 +13,7 @@ from safetools._base.fields import Json, edit, get
 from safetools._base.names import quoted
 from safetools._guard.history import FunctionCall
 from safetools._guard.interactions.steps import Steps
-from safetools._guard.memory import token_key
+from safetools._guard.memory import Cache, token_key
 
 _BYTES_PER_EVENT = 700
 
@@ -28,12 +28,16 @@ class OpenCall:
     pieces: list[Json] = field(default_factory=list)
 
 
+# By the place where a stream goes on: each call with its index, and its number of pieces so far.
+_OPEN_CALLS = Cache[list[tuple[str, OpenCall, int]]]()
+
+
 class Events:
     """Translates one stream, which may go on from a continuation token or from an event's id."""
 
     def __init__(self, steps: Steps, token: object = None, last_event_id: object = None) -> None:
         self._steps = steps
-        self._memory = steps.scope.guard.memory.open_steps
+        self._memory = steps.scope.guard.memory[_OPEN_CALLS]
         self.is_resumable = bool(token)  # the SDK has a continuation token
         self._new_bytes = 0
         self._other_steps: set[str] = set()
@@ -137,4 +141,4 @@ class Events:
             error._tool = str(self._steps.scope.original_name(call.name) or "")
             raise error from None
         given = self._steps.call(written, call.call_id)
-        return text if given is written else json.dumps(given.args, ensure_ascii=False)
+        return text if given.args is written.args else json.dumps(given.args, ensure_ascii=False)

@@ -2,11 +2,14 @@
 
 import copy
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
-from safetools._base.fields import Json, each, edit, get, listed
+from safetools._base.fields import Json, each, edit, get
+from safetools._base.lru import fingerprint
 from safetools._guard.checker import on_the_wire
-from safetools._guard.exchange import Flow, Received, parsed
+from safetools._guard.entries import Entry, after_the_prompt, entries, is_partial
+from safetools._guard.exchange import parsed
+from safetools._guard.flow import Deadline, Flow, Received
 from safetools._guard.generate.request import builtins
 from safetools._guard.guard import Guard
 from safetools._guard.interactions import editing, reading
@@ -14,15 +17,13 @@ from safetools._guard.interactions.events import Events
 from safetools._guard.interactions.steps import DECLARING, Steps, is_function, recall_conversation
 from safetools._guard.judged import JudgedExchange
 from safetools._guard.known import NO_TOOLS, UNSEEN, OtherTools
-from safetools._guard.memory import Memory, StoredCalls
+from safetools._guard.memory import Cache, Memory
 from safetools._guard.refused.mending import Mending
 from safetools._guard.scope import Scope
+from safetools._guard.transcript import Reply, SentRequest
 from safetools._guard.turns.attempt import Attempt
-from safetools._guard.turns.limits import Deadline
 from safetools._guard.turns.outcomes import FILTERED, MALFORMED, UNEXPECTED
 from safetools._guard.turns.past import Past
-from safetools._guard.turns.transcript import Reply, SentRequest
-from safetools._guard.turns.wrong_calls import correction
 from safetools._guard.untranslated import check_untranslated
 
 # The fields of a request that is never sent again, and why.
@@ -33,12 +34,24 @@ _SENT_ONCE = {
 _RETRIED_BY_THE_SDK = (408, 409, 429)
 
 
+class _StoredTurn(NamedTuple):
+    """What has been said and called in an interaction that the server holds."""
+
+    entries: list[Entry]
+    previous_id: object
+
+
+# Both by an interaction's id.
+_STORED_TURNS = Cache[_StoredTurn]()
+_ATTEMPTS_TO_FETCH = Cache[Attempt]()
+
+
 class InteractionExchange(JudgedExchange):
     """Creates an interaction or, given its id, gets or cancels one."""
 
     _note = staticmethod(reading.note)
     _with_feedback = staticmethod(editing.with_feedback)
-    _without = staticmethod(editing.without_calls)
+    _chunks_if_won = staticmethod(editing.after_attempts)
 
     def __init__(
         self,
@@ -49,33 +62,16 @@ class InteractionExchange(JudgedExchange):
         last_event_id: str | None = None,
     ) -> None:
         self.guard = guard
-        others = (tool.get("type") for tool in each(body, "tools") if not is_function(tool))
-        self._declared = NO_TOOLS.beside(builtins(others))
-        self._added = NO_TOOLS
+        self._declared = self._added = NO_TOOLS
         self._on_the_wire: set[int] = set()
         body = self._declare(body, "tools")
         body = edit(body, ("input",), self._declare_in_step)
         check_untranslated(guard, body, apart_from=self._on_the_wire)
 
-        # `tools` hold for one interaction: https://ai.google.dev/gemini-api/docs/interactions.
-        # Those that a step has added stay, as the step does.
-        memory, earlier_id = guard.memory, interaction_id or body.get("previous_interaction_id")
-        earlier, added = recall_conversation(memory, earlier_id)
-        self._added = self._added.over(added)
-        offered = self._added.over(self._declared).over(
-            memory.recall("interaction", interaction_id)
-        )
-        offered = offered.over(memory.recall("cache", body.get("cached_content")))
-        if body.get("agent"):  # an agent has tools of its own
-            offered = offered.over(UNSEEN)
-        if body.get("agent") or body.get("environment"):
-            offered = offered.beside(OtherTools(has_effects=True))
-        self._scope = Scope(guard, offered, earlier)
-        if guard.keeps_history:
-            body = Steps(self._scope, interaction_id).request_to_wire(body)
-        if stored := memory.stored_calls(body.get("previous_interaction_id")):
-            body = editing.with_results(body, stored.errors)
-        past = Past(self._scope, lambda: _with_stored_calls(body, memory))
+        self._scope = self._scope_of(body, interaction_id)
+        body = Steps(self._scope, interaction_id).request_to_wire(body)
+        memory = guard.memory
+        past = Past(self._scope, lambda: _history(body, memory), is_partial=is_partial(body))
         if interaction_id:
             first = self._fetched(interaction_id, is_resumed=bool(last_event_id))
         else:
@@ -85,13 +81,34 @@ class InteractionExchange(JudgedExchange):
         self._steps = Steps(self._scope, interaction_id, self._added)
         self._events = Events(self._steps, body.get("continuation_token"), last_event_id)
 
+    def _scope_of(self, body: Json, interaction_id: str | None) -> Scope:
+        """The tools that the model may call, and those of the interactions before this one.
+
+        `tools` hold for one interaction (https://ai.google.dev/gemini-api/docs/interactions), but
+        a model that is given none may go on calling the earlier ones. Tools that a step has added
+        stay, as the step does.
+        """
+        memory, previous_id = self.guard.memory, body.get("previous_interaction_id")
+        earlier, added = recall_conversation(memory, interaction_id or previous_id)
+        self._added = self._added.over(added)
+        offered = self._added.over(self._declared)
+        if not body.get("tools"):
+            offered = offered.over(memory.recall("interaction", interaction_id or previous_id))
+        offered = offered.over(memory.recall("cache", body.get("cached_content")))
+        if body.get("agent") and not self._declared.tools:  # its own may be the toolbox's
+            offered = offered.over(UNSEEN)
+        if body.get("agent") or body.get("environment"):
+            offered = offered.beside(OtherTools(has_unlisted_names=True, has_effects=True))
+        return Scope(self.guard, offered, earlier)
+
     def _declare(self, holder: Json, field: str) -> Any:
         functions = list(filter(is_function, each(holder, field)))
         known = self.guard.checker.check(functions, is_gemini=False)
+        others = builtins(tool.get("type") for tool in each(holder, field) if not is_function(tool))
         if field == "tools":
-            self._declared = known.over(self._declared)
+            self._declared = known.beside(others)
         elif field != "removed_tools":
-            self._added = known.over(self._added)
+            self._added = known.beside(others).over(self._added)
         wire = dict(zip(map(id, functions), on_the_wire(functions, known), strict=True))
         self._on_the_wire.update(map(id, wire.values()))
         return edit(holder, (field,), lambda tool: wire.get(id(tool), tool))
@@ -113,7 +130,7 @@ class InteractionExchange(JudgedExchange):
 
     def _fetched(self, interaction_id: str, *, is_resumed: bool) -> Attempt:
         """The attempt that is fetched. It is counted only if its creation has left that undone."""
-        created = self.guard.memory.attempts_to_fetch.get(interaction_id)
+        created = self.guard.memory[_ATTEMPTS_TO_FETCH].get(interaction_id)
         sent = created.sent if created else SentRequest("interactions", "", {})
         fetched = Attempt(self._scope, sent._replace(obstacle="it was only fetched"))
         fetched.is_judged = created is None or created.is_judged
@@ -146,22 +163,23 @@ class InteractionExchange(JudgedExchange):
         if not (name := self._steps.interaction_id):
             return
         memory, taken = self.guard.memory, self._taken
-        wrong = taken.calls_to_take_out()
-        if wrong or not taken.is_judged or memory.attempts_to_fetch.get(name):
-            memory.attempts_to_fetch.put(name, taken, len(str(taken.sent.body)))
-        if taken.reply.calls and taken.sent.body and taken.sent.body.get("store") is not False:
-            steps = [editing.call_step(call) for call in taken.reply.calls if call not in wrong]
-            errors = [
-                editing.error_step(call, correction(call, self._scope, taken.sent.expectation))
-                for call in wrong
-            ]
-            memory.store_calls(name, StoredCalls(steps, errors, _answered_id(taken.sent.body)))
+        request, taken.chunks = taken.sent.body, []
+        if taken.wrong_calls() or not taken.is_judged or memory[_ATTEMPTS_TO_FETCH].get(name):
+            memory[_ATTEMPTS_TO_FETCH].put(name, taken, len(str(request)))
+        if taken.reply.calls and self.body.get("input") and request.get("store") is not False:
+            history = entries(self.body)
+            since = history[max(after_the_prompt(history) - 1, 0) :]
+            said = [one if one.kind == "call" else one._replace(value=None) for one in since]
+            said += (Entry("call", "", str(c.name), c.arguments) for c in taken.reply.calls)
+            stored = _StoredTurn(said, request.get("previous_interaction_id"))
+            memory[_STORED_TURNS].put(name, stored, len(fingerprint(stored) or b""))
 
     def _note_end(self, reply: Reply) -> None:
         if self._first.sent.body.get("background") and not reply.has_ended:
             reply.is_unfinished = True  # it runs on without its stream
 
     def _translated(self, chunks: list[Json], *, is_last: bool = False) -> list[Json]:
+        self._steps.is_not_made = self._taken.is_not_made
         if not self._taken.reply.is_stream:
             return list(map(self._steps.interaction_from_wire, chunks))
         events = [event for chunk in chunks for event in self._events.feed(chunk)]
@@ -185,16 +203,12 @@ class InteractionExchange(JudgedExchange):
         return Mending(self._scope, self._first.sent).note_refusal(rejection)
 
 
-def _answered_id(request: Json) -> object:
-    """The interaction whose calls a request answers, if it does."""
-    has_results = any(step.get("type") == "function_result" for step in each(request, "input"))
-    return request.get("previous_interaction_id") if has_results else None
-
-
-def _with_stored_calls(request: Json, memory: Memory) -> Json:
-    """A request with the calls that led to it before its input, as far as they are remembered."""
-    steps, seen, name = listed(request.get("input")), set(), _answered_id(request)
-    while name not in seen and (stored := memory.stored_calls(name)):
+def _history(request: Json, memory: Memory) -> list[Entry]:
+    """A request's history, with the interactions before it as far back as they are remembered."""
+    turns, seen = [entries(request)], set()
+    name = str(request.get("previous_interaction_id"))
+    while name not in seen and (stored := memory[_STORED_TURNS].get(name)):
         seen.add(name)
-        steps, name = [*stored.steps, *steps], stored.answered_id
-    return {**request, "input": steps}
+        turns.append(stored.entries)
+        name = str(stored.previous_id)
+    return [entry for turn in reversed(turns) for entry in turn]

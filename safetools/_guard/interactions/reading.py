@@ -4,9 +4,9 @@ import http
 from typing import Any
 
 from safetools._base.fields import Json, each, get, listed
-from safetools._guard.interactions.steps import call_id_of
+from safetools._guard.interactions.steps import call_id_of, call_key
+from safetools._guard.transcript import BegunCall, Expectation, Reply, Transcript
 from safetools._guard.turns.stream import State
-from safetools._guard.turns.transcript import BegunCall, Expectation, Reply, Transcript
 
 RUNNING = ("queued", "in_progress")
 _MEDIA = ("image", "audio", "video", "document", "output.audio.append", "output.transcript.delta")
@@ -62,7 +62,7 @@ def note_interaction(reply: Reply, interaction: Json) -> None:
     reason, status = reply.first.finish_reason, interaction.get("status")
     if steps := [*each(interaction, "steps"), *each(interaction, "outputs")]:
         for step in steps:
-            _note_step(reply, step, object())
+            _note_step(reply, step)
     reply.is_unfinished = status in (*RUNNING, "cancelled")
     reply.continuation = (
         interaction.get("continuation_token") if status == "requires_continuation" else None
@@ -72,7 +72,7 @@ def note_interaction(reply: Reply, interaction: Json) -> None:
         for error in each(interaction, "errors")[:1] if status in ("failed", None) else ():
             note_error(reply, error)
     if status in ("requires_action", "completed"):
-        for call in reply.first.calls.values():
+        for call in reply.first.calls:
             call.is_closed = True
 
 
@@ -87,7 +87,7 @@ def note_error(reply: Reply, error: Json) -> None:
 
 def note_event(reply: Reply, event: Json) -> None:
     """Add one event of a stream or of a websocket to `reply`."""
-    index, calls = str(event.get("index")), reply.first.calls
+    index, calls = str(event.get("index")), reply.first.call_at
     match event.get("event_type"):
         case "interaction.created":
             reply.note_usage(get(event, "interaction", "id"), None, "")
@@ -108,23 +108,24 @@ def note_event(reply: Reply, event: Json) -> None:
                 calls[index].argument_text.append(str(event["delta"].get("arguments") or ""))
         case "step.delta":
             for delta in each(event, "delta"):
-                _note_step(reply, delta, object())
+                _note_step(reply, delta)
         case "step.stop" if index in calls:
             calls[index].is_closed = True
         case _:
-            _note_step(reply, {**event, "type": event.get("event_type")}, object())
+            _note_step(reply, {**event, "type": event.get("event_type")})
 
 
-def _note_step(reply: Reply, step: Json, place: object, *, is_closed: bool = True) -> None:
+def _note_step(reply: Reply, step: Json, place: str = "", *, is_closed: bool = True) -> None:
     said = reply.first
     kind: Any = step.get("type")
     if kind == "function_call":
         is_closed = is_closed or bool(step.get("arguments"))
-        call_id = call_id_of(step)
-        said.calls[place] = BegunCall(step.get("name"), is_closed, step.get("arguments"), call_id)
-    elif kind in ("thought", "thought_signature"):
-        said.signatures += listed(step.get("signature") or None)
-    elif kind in ("function_result", "user_input"):  # all before it was an earlier turn
+        call = BegunCall(step.get("name"), is_closed, step.get("arguments"), call_id_of(step))
+        said.calls.append(call)
+        said.call_at[place] = said.call_at[call_key(call.call_id, call.name)] = call
+    elif kind == "function_result":
+        _note_result(reply, step)
+    elif kind == "user_input":  # all before it was an earlier turn
         reply.candidates["0"] = Transcript()
     elif kind == "text":
         said.say(step.get("text"))
@@ -135,6 +136,17 @@ def _note_step(reply: Reply, step: Json, place: object, *, is_closed: bool = Tru
             said.say_code(arguments.get("code") or "")
     elif kind in ("model_output", None):
         for block in each(step, "content"):
-            _note_step(reply, block, object())
+            _note_step(reply, block)
     elif str(kind).endswith(("_call", "_result")):
         said.has_used_builtin = True
+
+
+def _note_result(reply: Reply, result: Json) -> None:
+    """Forget the call that a result answers, since it is the server's own or an earlier turn's."""
+    said, call_id = reply.first, result.get("call_id")
+    for call in said.calls:
+        if call.call_id == call_id:
+            said.call_at.pop(call_key(call_id, call.name), None)
+    said.calls, said.good_calls = [call for call in said.calls if call.call_id != call_id], 0
+    if not said.calls:  # then all before it was an earlier turn
+        reply.candidates["0"] = Transcript()

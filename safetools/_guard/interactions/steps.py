@@ -3,10 +3,11 @@
 from typing import Any
 
 from safetools._base.fields import Json, edit
+from safetools._guard.earlier import EarlierCalls
 from safetools._guard.history import CallIdentity, FunctionCall
 from safetools._guard.known import NO_TOOLS, UNSEEN, KnownTools
 from safetools._guard.memory import Memory
-from safetools._guard.scope import Scope, with_call, with_names
+from safetools._guard.scope import IsNotMade, Scope, with_call, with_names
 from safetools._schema.snapshot import snapshot
 
 # The fields in which a step of each type holds declarations.
@@ -32,6 +33,8 @@ class Steps:
         self._added = added
         self.scope = scope
         self.interaction_id = interaction_id
+        self.is_not_made: IsNotMade = lambda key: False
+        self._earlier = EarlierCalls(scope)
 
     def declare(self, tools: KnownTools) -> None:
         """Add tools to those that the interaction has."""
@@ -61,15 +64,15 @@ class Steps:
 
     def to_wire(self, step: Json) -> Any:
         """A step, or an event of the websocket."""
-        scope = self.scope
         match _kind(step):
             case "function_call":
-                given, call_id = FunctionCall(step.get("name"), step.get("arguments")), _id(step)
-                return with_call(step, "arguments", given, scope.to_wire(given, _identity(call_id)))
+                given = FunctionCall(step.get("name"), step.get("arguments"))
+                written = self._earlier.call(given, _identity(_id(step)))
+                return with_call(step, "arguments", given, written)
             case "function_result":
-                return with_names(step, "name", lambda name: scope.result_name(name, _id(step)))
+                return self._earlier.result(step, _id(step), "result")
             case "tool_search_call":
-                return _with_searched_names(step, scope.wire_name)
+                return _with_searched_names(step, self.scope.wire_name)
             case None:  # a turn, which holds its steps
                 return edit(step, ("content",), self.to_wire)
         return step
@@ -92,7 +95,8 @@ class Steps:
         return step
 
     def call(self, written: FunctionCall, call_id: str | None) -> FunctionCall:
-        return self.scope.receive(written, _identity(call_id))
+        is_not_made = self.is_not_made(call_key(call_id, written.name))
+        return self.scope.receive(written, _identity(call_id), is_not_made=is_not_made)
 
     def _original_declaration(self, echo: Json) -> Json:
         tool = self.scope.called(echo.get("name")) if is_function(echo) else None
@@ -116,6 +120,11 @@ def _identity(call_id: str | None) -> CallIdentity:
 def call_id_of(step: Json) -> Any:
     """The id of the call that a step makes or answers, as it was written."""
     return step.get("call_id") or step.get("id")
+
+
+def call_key(call_id: object, name: object) -> tuple[str, str]:
+    """A call's key in `Transcript.call_at`. A stream's last event may have the call again."""
+    return str(call_id or ""), str(name)
 
 
 def _id(step: Json) -> str | None:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from safetools._base.fields import Json, each, get, listed
+from safetools._guard.entries import Entry, entries, is_partial
 from safetools._guard.history import MODEL_ROLES
-from safetools._guard.turns.past import Entry, entries, is_partial
 
 
 @dataclass(eq=False)

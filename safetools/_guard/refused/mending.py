@@ -15,7 +15,7 @@ from safetools._guard.refused.draft import RequestDraft
 from safetools._guard.refused.faults import FAULTS, UNPAIRED_RESULT, Found, examine
 from safetools._guard.refused.notes import notes_on_request
 from safetools._guard.scope import Scope
-from safetools._guard.turns.transcript import SentRequest
+from safetools._guard.transcript import SentRequest
 
 _NOT_THE_HISTORY = re.compile(
     r"function_?declarations\[|api[ _]key|too many states|token count", re.IGNORECASE

@@ -4,11 +4,12 @@ It goes at the end of the request, since in the system prompt it is reported to 
 caching: https://github.com/google-gemini/gemini-cli/issues/28909.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from safetools._guard.transcript import BegunCall
 from safetools._guard.turns.attempt import Attempt
-from safetools._guard.turns.transcript import BegunCall, Transcript
+from safetools._guard.turns.past import Past
 from safetools._guard.turns.wrong_calls import correction
 
 _NO_FUNCTION = "No function can be called now, so your last call was not made. Answer in text."
@@ -24,27 +25,33 @@ class Feedback(NamedTuple):
     With none of these, the request goes again as it was.
     """
 
-    said: Transcript | None = None
+    shown: Attempt | None = None
     errors: Sequence[tuple[BegunCall, str]] = ()
     line: str = ""
 
 
-def feedback_on(lost: Attempt) -> Feedback:
-    verdict, expected = lost.verdict(), lost.sent.expectation
-    assert verdict
-    kind, said = verdict.kind, verdict.turn.said
-    if any(verdict.turn.faults):
+def feedback_on(lost: Attempt, past: Past) -> Feedback:
+    kind, turn = lost.outcome
+    expected = lost.sent.expectation
+    if turn.has_wrong_call:
         errors = [
             (call, correction(call, lost.scope, expected) if call.fault else _BESIDE_A_WRONG_CALL)
-            for call in said.calls.values()
-            if call.is_whole
+            for call in turn.said.calls
         ]
-        if errors:
-            return Feedback(said, errors)
+        return Feedback(lost, errors)
     if kind.may_be_chance and lost.number == 1 and not expected.is_deterministic:
         return Feedback()
     if kind.tried_to_call and not (expected.may_call and lost.offers_functions):
         return Feedback(line=_NO_FUNCTION)
-    if kind.line and not kind.tried_to_call and expected.must_call:
+    if kind.name == "empty" and expected.must_call:
         return Feedback(line=_MUST_CALL)
-    return Feedback(said if kind.shows_its_text else None, line=kind.line)
+    if kind.name == "empty" and not past.has_results:  # the model may be meant to stay silent
+        return Feedback()
+    return Feedback(lost if kind.shows_its_text and not turn.said.calls else None, line=kind.line)
+
+
+def repeated_text(text: str, earlier: Iterable[str]) -> int:
+    """How many characters at the start of `text` only repeat one of the `earlier` texts."""
+    body = text.lstrip()
+    repeated = [len(each.strip()) for each in earlier if body.startswith(each.strip())]
+    return len(text) - len(body) + max(repeated) if any(repeated) else 0

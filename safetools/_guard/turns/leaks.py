@@ -17,8 +17,8 @@ import re
 from collections.abc import Container, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from safetools._guard.entries import ANY_TOOL
 from safetools._guard.known import KnownTools
-from safetools._guard.turns.transcript import ANY_TOOL
 
 _INLINE_CODE = re.compile(
     r"""(?<!`)(?: (`{1,2}+)(?!`) .*? (?:(?<!`)\1(?!`)|$)
@@ -92,7 +92,8 @@ _MOST_PIECES_READ = 200  # of a stream that is held, since each time all of them
 def leaked_tool(text: str, offered: KnownTools, has_run: Container[str]) -> str | None:
     """The wire name of an offered tool that `text` calls.
 
-    Beside other text, a call to a tool that `has_run` is the model saying what it did.
+    With prose both before and after it, a call is an example. Beside any other text, a call to a
+    tool that `has_run` is the model saying what it did.
     """
     if tool := _tool(_calls_in_json(text), offered):
         return tool
@@ -101,6 +102,8 @@ def leaked_tool(text: str, offered: KnownTools, has_run: Container[str]) -> str 
         if tool := _tool(call.names, offered):
             calls.append(call)
             tools.append(tool)
+    if calls and all(map(_has_prose, (text[: calls[0].start], text[calls[-1].end :]))):
+        return None
     if calls and _has_other_text(text, calls):
         tools = [tool for tool in tools if tool not in has_run and ANY_TOOL not in has_run]
     return next(iter(tools), None)
@@ -124,7 +127,7 @@ def may_become_a_leak(pieces: list[str], offered: KnownTools, has_run: Container
     start = _START.search(text)
     if start is None:
         return len(opening) < 200
-    is_undecided = not _MARKUP.sub("", text[_extent(text, start).end :])
+    is_undecided = not _has_prose(text[_extent(text, start).end :])
     return is_undecided or bool(leaked_tool(text, offered, has_run))
 
 
@@ -165,7 +168,7 @@ class _WrittenCall(NamedTuple):
 
 def _written_calls(text: str) -> Iterator[_WrittenCall]:
     """The calls that stand where a call would."""
-    has_prose = bool(_MARKUP.sub("", _LISTING.sub("", text))) if _LISTING.search(text) else True
+    has_prose = _has_prose(_LISTING.sub("", text)) if _LISTING.search(text) else True
     prose = _LISTING.sub(lambda listing: _blank_if_an_example(listing, has_prose), text)
     prose = _INLINE_CODE.sub(_blank, _SET_APART.sub(_blank, prose))
     end = 0
@@ -194,7 +197,11 @@ def _blank_if_an_example(listing: re.Match[str], is_beside_prose: bool) -> str:
 
 def _has_other_text(text: str, calls: list[_WrittenCall]) -> bool:
     starts, ends = [0, *(call.end for call in calls)], [*(call.start for call in calls), len(text)]
-    return any(_MARKUP.sub("", text[start:end]) for start, end in zip(starts, ends, strict=True))
+    return any(_has_prose(text[start:end]) for start, end in zip(starts, ends, strict=True))
+
+
+def _has_prose(text: str) -> bool:
+    return bool(_MARKUP.sub("", text))
 
 
 def _stands_alone(text: str, call: _WrittenCall, *, is_python: bool) -> bool:

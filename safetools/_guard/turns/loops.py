@@ -4,10 +4,10 @@ import contextlib
 from collections import defaultdict
 
 from safetools._base.log import log
+from safetools._guard.entries import Entry, after_the_prompt, entries
 from safetools._guard.refused.faults import causes_of_silence
 from safetools._guard.scope import Scope
-from safetools._guard.turns.past import Entry, after_the_prompt, entries
-from safetools._guard.turns.transcript import Reply, SentRequest
+from safetools._guard.transcript import Reply, SentRequest
 
 _WINDOW = 12  # the contents, or the steps, that are read: a healthy turn pays for no more
 

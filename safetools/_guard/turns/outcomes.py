@@ -10,14 +10,14 @@ from safetools._base.locks import lazy
 from safetools._base.policy import unknown
 from safetools._base.turn import LOSSES, TurnOutcome
 from safetools._guard.known import KnownTools
+from safetools._guard.transcript import Expectation, Reply, SentRequest, Transcript
 from safetools._guard.turns.leaks import leaked_tool, tool_in_finish_message
-from safetools._guard.turns.transcript import Expectation, Reply, SentRequest, Transcript
 
 # Finish reasons: in capitals those of generate and Live, in small letters those of Interactions.
 MALFORMED_CALL = "MALFORMED_FUNCTION_CALL"
 MALFORMED = {MALFORMED_CALL, "malformed_function_call", "malformed_tool_call"}
 UNEXPECTED = {"UNEXPECTED_TOOL_CALL", "unexpected_tool_call"}
-_NORMAL = {None, "STOP", "NEED_MORE_INPUT", "completed", "requires_action", "idle"}
+ENDED_BY_ITSELF = {None, "STOP", "NEED_MORE_INPUT", "completed", "requires_action", "idle"}
 _OUT_OF_TOKENS = {"MAX_TOKENS", "incomplete"}
 FILTERED = {
     *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR"),
@@ -31,20 +31,6 @@ FILTERED = {
 _LIVE_FILTERS = ("INPUT_", "GENERATED_")  # it has twenty reasons that begin so
 
 
-class FinishReason(NamedTuple):
-    """One finish reason, in the words of each API."""
-
-    generate: str
-    interactions: str
-
-
-# Gemini's own, for a turn whose calls were all wrong.
-FINISH_REASONS = {
-    "altered": FinishReason(MALFORMED_CALL, "malformed_function_call"),
-    "unexpected": FinishReason("UNEXPECTED_TOOL_CALL", "unexpected_tool_call"),
-}
-
-
 class Candidate:
     """One candidate that has ended, with all that is needed to judge it."""
 
@@ -53,12 +39,22 @@ class Candidate:
     ) -> None:
         self.said, self.sent, self.offered, self.is_stream = said, sent, offered, is_stream
         self.reason = said.finish_reason
-        self.faults = {call.fault for call in said.calls.values()}
+        self.faults = {call.fault for call in said.calls}
 
     @property
     def has_answer(self) -> bool:
         has_content = self.said.has_text or self.said.has_media
         return has_content and not self.sent.expectation.must_call
+
+    @property
+    def has_wrong_call(self) -> bool:
+        """Whether a call is wrong and all are whole, so that a tool loop could answer them."""
+        return any(self.faults) and all(call.is_whole for call in self.said.calls)
+
+    @property
+    def named_tool(self) -> str | None:
+        """The wire name of the tool whose call Gemini could not parse, if it says."""
+        return tool_in_finish_message(self.said.finish_message, self.offered)
 
     @lazy
     def written_call(self) -> str | None:
@@ -98,7 +94,7 @@ class OutcomeKind(NamedTuple):
     shows_its_text: bool = False  # before that line
     may_be_chance: bool = False  # so that the first retry is the same request
     tried_to_call: bool = False
-    may_be_done: bool = False  # the model need not have wanted a call, so a retry may repeat none
+    surely_meant_a_call: bool = False  # a leak may be the model's account of what it has done
     needs_a_stream: bool = False
     remedy: str = ""  # what a report says to do, where no rename can help
 
@@ -130,15 +126,17 @@ KINDS = (
         "with well-formed arguments.",
         may_be_chance=True,
         tried_to_call=True,
+        surely_meant_a_call=True,
     ),
     OutcomeKind(
         "altered",
         1,
         lambda turn: "altered" in turn.faults,
-        "mangled a key of a call, which would have run without that argument",
+        "made a call with a wrong key",
         f"rename any suspects; the event `safetools.altered_key` names the key; {_BISECT}",
         can_be_retried=True,
         tried_to_call=True,
+        surely_meant_a_call=True,
     ),
     OutcomeKind(
         "unexpected",
@@ -150,6 +148,7 @@ KINDS = (
         line="Your last function call was to a tool that is not offered, so it was not made. Call "
         "one that is, or answer in text.",
         tried_to_call=True,
+        surely_meant_a_call=True,
         remedy="offer the tools that the model asks for, or take them out of the prompt",
     ),
     OutcomeKind("called", 9, lambda turn: turn.said.has_whole_call),
@@ -165,7 +164,6 @@ KINDS = (
         "function, call it now. Otherwise give your answer again.",
         shows_its_text=True,
         tried_to_call=True,
-        may_be_done=True,
     ),
     OutcomeKind(
         "cut-off",
@@ -174,23 +172,23 @@ KINDS = (
         "ended its stream with no finish reason",
         "look for a time limit in a proxy, or ask for a whole answer in place of a stream",
         can_be_retried=True,
-        may_be_done=True,
         needs_a_stream=True,
         remedy="look for a time limit in a proxy, since streams are being cut off",
     ),
     OutcomeKind(
-        "answered", 8, lambda turn: turn.has_answer and turn.reason in _NORMAL | _OUT_OF_TOKENS
+        "answered",
+        8,
+        lambda turn: turn.has_answer and turn.reason in ENDED_BY_ITSELF | _OUT_OF_TOKENS,
     ),
     OutcomeKind(
         "empty",
         5,
-        lambda turn: not turn.has_answer and turn.reason in _NORMAL | {"OTHER"},
+        lambda turn: not turn.has_answer and turn.reason in ENDED_BY_ITSELF | {"OTHER"},
         "gave neither a call nor the answer that was needed",
         f"the causes include {_OTHER_CAUSES}; {_BISECT}",
         can_be_retried=True,
-        line="Your last turn was empty. Give your answer, or make the next function call.",
+        line="Your last turn was empty. If you have an answer for the user, give it now.",
         may_be_chance=True,
-        may_be_done=True,
     ),
     OutcomeKind(
         "stopped",
@@ -225,10 +223,9 @@ class Verdict(NamedTuple):
     def tools(self) -> list[object]:
         """The tools that it called or tried to, as the model named them, the one at fault first."""
         turn = self.turn
-        tools = [call.name for call in sorted(turn.said.calls.values(), key=lambda c: not c.fault)]
+        tools = [call.name for call in sorted(turn.said.calls, key=lambda c: not c.fault)]
         if self.kind.tried_to_call and not any(turn.faults):
-            named = tool_in_finish_message(turn.said.finish_message, turn.offered)
-            tools.insert(0, named or turn.written_call)
+            tools.insert(0, turn.named_tool or turn.written_call)
         return [tool for tool in tools if tool]
 
 

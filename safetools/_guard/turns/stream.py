@@ -3,6 +3,7 @@
 import enum
 
 from safetools._base.fields import Json
+from safetools._guard.transcript import BegunCall
 from safetools._guard.turns.attempt import Attempt
 from safetools._guard.turns.leaks import may_become_a_leak
 from safetools._guard.turns.outcomes import can_leak
@@ -13,7 +14,7 @@ class State(enum.IntEnum):
     """How far a stream has come. It only moves down this list."""
 
     HOLDING_BACK = 0  # the caller has had at most thoughts, so a retry can replace the turn
-    SHOWING_TEXT = 1  # it has had text, so a retry can only add calls
+    SHOWING_TEXT = 1  # it has had text, so a retry can only follow that
     HANDING_ON = 2  # it has had something that no retry can follow, such as a call
     BROKEN = 3  # it has had a bare chunk, one with no parts, for which a chat drops the turn
     OVER = 4
@@ -50,9 +51,9 @@ class Stream:
         attempt, reply = self._attempt, self._attempt.reply
         guard = attempt.scope.guard
         if guard.on_malformed == "log" and not guard.retries:
-            return bool(attempt.calls_to_take_out())
+            return False
         is_about_a_call = state is State.HANDING_ON or self._held
-        if is_about_a_call and (attempt.wrong_calls() or self._has_call_in_doubt()):
+        if is_about_a_call and any(map(self._must_wait, attempt.calls_in_doubt())):
             return True
         if reply.has_ended or reply.is_unfinished:
             return attempt.is_lost
@@ -65,14 +66,10 @@ class Stream:
             return False
         return bool(guard.retries) and not attempt.sent.obstacle and self._may_be_a_leak()
 
-    def _has_call_in_doubt(self) -> bool:
-        attempt = self._attempt
-        return any(
-            not attempt.sent.expectation.streams_arguments
-            or may_turn_out_wrong(call, attempt.scope)
-            for call in attempt.reply.calls
-            if not call.is_closed
-        )
+    def _must_wait(self, call: BegunCall) -> bool:
+        """Whether to hold a call in doubt. A caller that asks for pieces gets the harmless ones."""
+        wants_pieces = self._attempt.sent.expectation.streams_arguments
+        return bool(call.fault) or not wants_pieces or may_turn_out_wrong(call, self._attempt.scope)
 
     def _may_be_a_leak(self) -> bool:
         """Whether what the attempt has brought so far is nothing, or could still be a leak."""

@@ -11,16 +11,13 @@ from safetools._base.names import as_much_as_a_name
 from safetools._check.altered_keys import AlteredKey, altered_keys
 from safetools._check.rename import json_path
 from safetools._check.tool import CheckedTool
-from safetools._guard.arguments import ArgumentChecker, ArgumentsRefused, unknown_tool
+from safetools._guard.arguments import key_correction, unknown_tool
 from safetools._guard.history import FunctionCall
 from safetools._guard.scope import Scope
+from safetools._guard.transcript import BegunCall, Expectation, Reply
 from safetools._guard.turns.outcomes import UNEXPECTED
-from safetools._guard.turns.transcript import BegunCall, Expectation, Reply
 
 _MOST_LOGGED = 20  # keys of one call
-# It stands in a wrong call's place. With nothing there a chat would drop the message before it,
-# which may be a tool's result, and after an empty text some frameworks start their task again.
-NOT_MADE = "The model wrote a function call wrongly, so that call was not made."
 
 
 def fault_of(call: BegunCall, scope: Scope, expected: Expectation) -> str | None:
@@ -33,6 +30,7 @@ def fault_of(call: BegunCall, scope: Scope, expected: Expectation) -> str | None
         else:
             found = [_altered(call, tool, scope) for tool in scope.namesakes(call.name)]
             call.fault = "altered" if found and all(found) else None
+            call.lacks_required_key = all(any(key.lacks_required for key in keys) for keys in found)
         call.is_inspected = True
     return call.fault
 
@@ -84,16 +82,12 @@ def _skeleton(paths: list[Any]) -> Any:
 
 
 def correction(call: BegunCall, scope: Scope, expected: Expectation) -> str:
-    """The error that answers a wrong call: the one that the toolbox would give."""
+    """The error that answers a wrong call, in the toolbox's words."""
     tool = scope.called(call.name)
     if call.fault == "altered" and tool:
-        checker = ArgumentChecker(tool)
-        try:
-            checker.accept(scope.translated_by(tool, _written(call)).args, scope.matcher)
-        except ArgumentsRefused as wrong:
-            if call.argument_paths:  # only their keys are known
-                wrong = ArgumentsRefused(each for each in wrong.arguments if each.key is not None)
-            return checker.for_the_model(wrong)
+        args = scope.translated_by(tool, _written(call)).args
+        if words := key_correction(tool, args, scope.matcher, keys_only=bool(call.argument_paths)):
+            return words
     names = scope.callable_tools.by_wire_name
     return unknown_tool(str(call.name), (n for n in names if scope.is_offered(n, expected.allowed)))
 
@@ -111,7 +105,7 @@ def log_wrong_calls(reply: Reply, scope: Scope, model: str) -> None:
                 key = as_much_as_a_name(altered.key, tool.declared_keys)
                 log("warning", "safetools.altered_key", **about, path=altered.meant, key=key)
     for said in reply.candidates.values():
-        if said.finish_reason in UNEXPECTED and not any(call.fault for call in said.calls.values()):
+        if said.finish_reason in UNEXPECTED and not any(call.fault for call in said.calls):
             log_unknown_tool(model, None)
 
 

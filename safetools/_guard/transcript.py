@@ -9,8 +9,6 @@ from typing import Any, Literal, NamedTuple
 from safetools._base.fields import Json
 from safetools._base.turn import Api
 
-ANY_TOOL = "*"  # in `has_run`, for a result that does not name its tool
-
 
 class Expectation(NamedTuple):
     """What a request allows and demands of the model."""
@@ -52,11 +50,12 @@ class BegunCall:
     is_closed: bool = True
     args: Any = None
     call_id: object = None
-    parts: list[Json] = field(default_factory=list)  # on generate and Live, the objects it came in
+    pieces: list[Json] = field(default_factory=list)  # on generate and Live, the objects it came in
     argument_text: list[str] = field(default_factory=list)  # as an interaction streams arguments
     argument_paths: list[Any] = field(default_factory=list)  # as Vertex does
     # `fault_of` sets these.
     fault: Literal["altered", "unexpected"] | None = None
+    lacks_required_key = False
     is_inspected = False
     good_paths = 0  # how many of its first paths are known to be declared
 
@@ -83,8 +82,9 @@ class Transcript:
 
     text: list[str] = field(default_factory=list)  # prose and code
     has_text: bool = False  # more than white space
-    calls: dict[object, BegunCall] = field(default_factory=dict)  # by their place in the turn
-    signatures: list[Any] = field(default_factory=list)  # of an interaction's thoughts
+    calls: list[BegunCall] = field(default_factory=list)
+    call_at: dict[object, BegunCall] = field(default_factory=dict)  # by keys of each API's choice
+    good_calls: int = 0  # how many of its first calls are known to be whole and right
     has_media: bool = False
     has_used_builtin: bool = False
     finish_reason: str | None = None
@@ -103,7 +103,7 @@ class Transcript:
 
     @property
     def has_whole_call(self) -> bool:
-        return any(call.is_whole for call in self.calls.values())
+        return any(call.is_whole for call in self.calls)
 
 
 @dataclass
@@ -131,10 +131,7 @@ class Reply:
 
     @property
     def calls(self) -> list[BegunCall]:
-        calls: list[BegunCall] = []
-        for said in self.candidates.values():
-            calls += said.calls.values()
-        return calls
+        return [call for said in self.candidates.values() for call in said.calls]
 
     def note_usage(self, response_id: object, usage: object, total: str) -> None:
         """`total` is the API's name for all the tokens of a `usage`."""

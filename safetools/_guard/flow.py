@@ -1,0 +1,87 @@
+"""`Flow`: logic that needs HTTP requests, and leaves the sending of them to a hook.
+
+A flow is a generator, like httpx's `auth_flow`. It yields an `Errand`, and is sent what was
+`Received`. So one piece of logic serves sync and async clients.
+"""
+
+import math
+import time
+from collections.abc import Awaitable, Callable, Generator
+from typing import Any, NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+
+class Errand(NamedTuple):
+    """One HTTP request of the guard's own, to be sent once and read to its end."""
+
+    body: Any
+    timeout: float | None
+    deletes: str = ""  # the id of an interaction, in place of a body
+
+
+class Received(NamedTuple):
+    """An answer as JSON: the chunks of a stream, or a whole one as the only item."""
+
+    chunks: list[Any]
+    response: Any = None  # that of an errand, for its headers; `None` if the errand failed
+    is_stream: bool = False
+    status: int | None = None  # of an HTTP error
+
+
+Flow = Generator[Errand, Received, T]
+
+
+def finished(result: T) -> Flow[T]:
+    """A flow with no errand."""
+    yield from ()
+    return result
+
+
+def run_flow(flow: Flow[T], send: Callable[[Errand], Received]) -> T:
+    try:
+        errand = next(flow)
+        while True:
+            errand = flow.send(send(errand))
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
+
+
+async def run_flow_async(flow: Flow[T], send: Callable[[Errand], Awaitable[Received]]) -> T:
+    try:
+        errand = next(flow)
+        while True:
+            errand = flow.send(await send(errand))
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
+
+
+class Deadline:
+    """The time that is left of one request's timeout, in seconds."""
+
+    def __init__(self, timeout: float | None) -> None:
+        self._latest_start = time.monotonic()
+        self._end = self._latest_start + (timeout or math.inf)
+
+    @property
+    def seconds_left(self) -> float:
+        return self._end - time.monotonic()
+
+    @property
+    def leaves_time(self) -> bool:
+        """Whether another attempt, as long as the latest, would end in time."""
+        return self.seconds_left > time.monotonic() - self._latest_start
+
+    def in_time(self, chunk: Any) -> Any:
+        """A chunk of a retry. An HTTP client's timeout is for each read, and not for them all."""
+        if self.seconds_left < 0:
+            raise TimeoutError
+        return chunk
+
+    def begin_retry(self) -> float | None:
+        """Note that a retry begins, and give its timeout."""
+        self._latest_start = time.monotonic()
+        # To the HTTP clients, 0 can mean no limit.
+        return None if self._end == math.inf else max(self.seconds_left, 0.001)
