@@ -243,7 +243,7 @@ def retrying(rounds: int) -> Work:
     """A lost turn after so many rounds, whose retry makes 100 calls that are each compared."""
     calls = [{"functionCall": {"name": "send", "args": {"to": f"new {n}"}}} for n in range(100)]
     won = {"candidates": [{"content": {"parts": calls}, "finishReason": "STOP"}]}
-    lost = {"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]}
+    lost = {"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL", "finishMessage": "send()"}]}
     answers = itertools.cycle([lost, won])
     transport = httpx.MockTransport(lambda request: httpx.Response(200, json=next(answers)))
     options: Any = {"client_args": {"transport": transport}}
@@ -258,6 +258,16 @@ def retrying(rounds: int) -> Work:
     return lambda: sender.models.generate_content(model="m", contents="Go.", config=config)
 
 
+def parallel_calls(count: int) -> Work:
+    """A stream with each call in a chunk of its own."""
+    call = {"functionCall": {"name": "send", "args": {"from_": "a", "to": "b"}}}
+    chunks = [*[answer(call, is_last=False)] * count, answer({"text": ""})]
+    sender = client(GuardedClient, "".join(f"data: {chunk}\n\n" for chunk in chunks), **POLICY)
+    config: Any = {"tools": [{"function_declarations": declarations(1)}]}
+    request: Any = {"model": "m", "contents": "Go.", "config": config}
+    return lambda: sum(1 for _ in sender.models.generate_content_stream(**request))
+
+
 def growth(folder: Path) -> None:
     signs = 'default_api.send( <tool_call> ```json {"name": "send", '
     cases: list[tuple[str, int, Callable[[int], Work]]] = [
@@ -265,6 +275,7 @@ def growth(folder: Path) -> None:
         ("moved tools", 50, lambda n: with_dicts(GuardedClient, n, "parameters", **DRAFT)),
         ("turns", 50, lambda n: request(GuardedClient, tools=1, turns=n)),
         ("rounds to mend", 200, mending),
+        ("parallel calls in a stream", 1600, parallel_calls),
         ("rounds before a retry", 100, retrying),
         ("backticks after `tool_c`", 30_000, lambda n: judging("tool_c" + "`" * n)),
         ("beginnings of a leak", 1000, lambda n: judging(f"I wrote {signs}" * n)),

@@ -44,7 +44,12 @@ def altered_keys(tool: CheckedTool, args: Any, matcher: Matcher) -> Iterator[Alt
         keys = list(itertools.islice(group, _MOST_KEYS))
         holder, outline = keys[0].holder, keys[0].outline
         absent = [name for name in outline.declared if name not in holder]
-        lacking = [name for name in outline.lacking(holder) if name in outline.declared]
+        # CrewAI lists every key as required, and yet runs a call with the defaults.
+        lacking = [
+            name
+            for name in outline.lacking(holder)
+            if any("default" not in node.schema for node in outline.declared.get(name, ()))
+        ]
         meanings = {each.key: _meaning(each, absent, tool, matcher) for each in keys}
         unexplained = [name for name in lacking if name not in meanings.values()]
         for key, meant in meanings.items():

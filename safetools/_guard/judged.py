@@ -86,7 +86,6 @@ class JudgedExchange(Exchange):
     def _restored(self, answer: Json, *, may_raise: bool = True) -> Flow[Received]:
         self._note(self._first.reply, answer)
         self._first.last_chunk, self._first.reply.is_final = answer, True
-        self._first.chunks = [answer]
         return self._settled([answer], State.HOLDING_BACK, may_raise=may_raise)
 
     def restore_chunk(self, chunk: Any) -> Iterable[Any]:
@@ -96,8 +95,6 @@ class JudgedExchange(Exchange):
         reply.is_stream = True
         if not reply.has_ended:
             first.last_chunk = chunk
-        if self._stream.state <= State.SHOWING_TEXT:
-            first.chunks.append(chunk)
         if not (released := self._stream.take(chunk, self._note(reply, chunk))):
             return ()
         # The caller may leave the stream here, so judge the turn unless its cost is yet to come.
@@ -140,10 +137,10 @@ class JudgedExchange(Exchange):
         if first.is_judged or not first.is_lost:
             self._end_unretried()
             return Received(self._translated(held, is_last=True))
+        first.chunks = held
         attempts, received, decision = yield from self._retried(shown)
         if decision.action is Action.TAKE_RETRY:
             *lost, self._taken = attempts
-            first.chunks = held  # the caller has had the others
             followed = [one for one in lost if one.outcome.turn.has_wrong_call]
             if shown is State.SHOWING_TEXT and first not in followed:
                 followed = [first]

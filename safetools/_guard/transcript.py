@@ -78,10 +78,11 @@ class BegunCall:
 
 @dataclass
 class Transcript:
-    """What one candidate has said so far, apart from its thoughts."""
+    """What one candidate has said so far."""
 
-    text: list[str] = field(default_factory=list)  # prose and code
+    text: list[str] = field(default_factory=list)  # prose and code, but no thoughts
     has_text: bool = False  # more than white space
+    parts: list[Json] = field(default_factory=list)  # on generate, as they came, for a retry
     calls: list[BegunCall] = field(default_factory=list)
     call_at: dict[object, BegunCall] = field(default_factory=dict)  # by keys of each API's choice
     good_calls: int = 0  # how many of its first calls are known to be whole and right

@@ -1,9 +1,10 @@
-"""Under each framework of the manual a tool runs, and the next turn is lost whatever is retried."""
+"""Under each framework of the manual a tool runs, and the next turn is lost or has a wrong call."""
 
 import asyncio
 import contextlib
 import importlib
 
+import pydantic
 import pytest
 
 from safetools import install
@@ -18,8 +19,11 @@ LOSSES = {
     "malformed": {"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]},
     "empty": chunk("", finishReason="STOP"),
     "leaked": Collapse("leaked"),
-    "altered": Call("pay", {"amont": 6}),
-    "unexpected": Call("refund", {"amount": 5}),
+}
+SLIPS = {
+    "required key": Call("pay", {"amont": 5, "dry_run": True}),
+    "optional key": Call("pay", {"amount": 5, "dryRun": True}),
+    "name": Call("refund", {"amount": 5}),
 }
 
 
@@ -56,13 +60,12 @@ def langchain(pay):
 
 
 def instructor(pay):
-    import pydantic
-
-    payment = pydantic.create_model("pay", amount=int)
+    payment = pydantic.create_model("pay", amount=int, dry_run=(bool, False))
     client = importlib.import_module("instructor").from_provider(f"google/{MODEL}")
     messages = [{"role": "user", "content": "go"}]
-    pay(client.create(messages=messages, response_model=payment).amount)
-    return str(client.create(messages=messages, response_model=payment, max_retries=2))
+    for _ in range(2):
+        pay(**client.create(messages=messages, response_model=payment, max_retries=4).model_dump())
+    return "Paid."
 
 
 def agno(pay):
@@ -126,7 +129,7 @@ def outcome(gemini, framework, loss, is_lost, *, is_guarded):
     """
     paid, requests, is_retry = [], [], [False]
 
-    def pay(amount: int) -> str:
+    def pay(amount: int, dry_run: bool = False) -> str:
         """Pay an amount."""
         paid.append(amount)
         return "receipt"
@@ -172,19 +175,64 @@ def test_a_framework_gets_a_lost_turn_as_ever_and_recovers_if_it_can(gemini, fra
     assert (ours == "Paid.") == (framework in RECOVERS.get(loss, ()))
 
 
-@pytest.mark.parametrize("loss", ["altered", "unexpected"])
-def test_a_wrong_call_is_corrected_as_a_framework_would(gemini, framework, loss):
-    def until_told(number, history):
-        return "amont" not in history and "refund" not in history
+def task(gemini, framework, slip, times, *, is_guarded):
+    """What comes of a task of two equal calls, and each run's `dry_run`.
 
-    assert side_by_side(gemini, framework, loss, until_told)[1] in ("Paid.", "amount=5")
+    The model gets the second call wrong until it has been told so many `times`.
+    """
+    runs = []
+
+    def pay(amount: int, dry_run: bool = False) -> str:
+        """Pay an amount."""
+        runs.append(dry_run)
+        return "receipt"
+
+    def model(request):
+        parts = [part for content in request.body["contents"] for part in content["parts"]]
+        calls = [part["functionCall"] for part in parts if "functionCall" in part]
+        assert not any(call["name"].startswith("not_made_") for call in calls)
+        if len(runs) >= 2:
+            return "Paid."
+        told = sum(Call(call["name"], call["args"]) == SLIPS[slip] for call in calls)
+        return SLIPS[slip] if runs and told < times else Call("pay", {"amount": 5, "dry_run": True})
+
+    gemini._model.script.clear()
+    gemini.script(*[model] * (36 if is_guarded else 12), *[Failure(400)] * 40)
+    with install() if is_guarded else contextlib.nullcontext():
+        try:
+            return framework(pay), runs
+        except Exception as error:
+            return type(error), runs
 
 
-@pytest.mark.parametrize("loss", ["altered", "unexpected"])
-def test_one_that_is_never_corrected_ends_in_a_sentence_or_an_error(gemini, framework, loss):
-    plain, ours = side_by_side(gemini, framework, loss, lambda number, history: True)
-    assert plain != "Paid."
-    is_error = isinstance(ours, type)
-    assert (
-        isinstance(plain, type) if is_error else "not made" in ours or "malformed" in ours.lower()
+@pytest.mark.parametrize("slip", SLIPS)
+@pytest.mark.parametrize("times", [1, 2, 3, 4])
+def test_a_framework_finishes_its_task_with_a_model_that_is_slow_to_learn(
+    gemini, framework, slip, times
+):
+    plain, ours = (task(gemini, framework, slip, times, is_guarded=g) for g in (False, True))
+    assert all(ours[1]), "a call ran with a default that the model did not mean"
+    if times <= 2 or plain == ("Paid.", [True, True]):
+        assert ours == ("Paid.", [True, True])
+
+
+@pytest.mark.parametrize("slip", SLIPS)
+def test_a_frameworks_run_does_not_succeed_with_a_model_that_never_learns(gemini, framework, slip):
+    (plain, _), (ours, runs) = (
+        task(gemini, framework, slip, 99, is_guarded=g) for g in (False, True)
     )
+    assert runs == [True] and ours != "Paid."
+    assert isinstance(ours, type) or not isinstance(plain, type)
+
+
+def test_the_langchain_framework_keeps_a_key_that_its_model_allows(gemini):
+    pytest.importorskip("langchain")
+    from langchain_google_genai import ChatGoogleGenerativeAI
+
+    person = pydantic.create_model(
+        "Person", name=str, city=(str, ""), __config__={"extra": "allow"}
+    )
+    gemini.script(Call("Person", args := {"name": "Bo", "birthday": "1 May"}))
+    with install():
+        (call,) = ChatGoogleGenerativeAI(model=MODEL).bind_tools([person]).invoke("go").tool_calls
+    assert (call["name"], call["args"], len(gemini.requests)) == ("Person", args, 1)

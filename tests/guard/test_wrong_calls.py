@@ -138,6 +138,12 @@ def test_json_that_was_asked_for_is_not_spoilt(gemini, stream, text, requests):
     assert requests == 2 or responses[0].parsed == {"a": 1}
 
 
+def test_a_required_key_with_a_default_does_not_make_a_call_fail_by_itself(gemini):
+    gemini.script(RISKY)
+    declared = tool(obj({"dry_run": {"default": "no"}}, required=["dry_run"]), "purge")
+    assert calls_in([ask(gemini.guarded(retry_malformed=0), declared)]) == [not_made(RISKY)]
+
+
 def test_a_spare_key_is_handed_on_at_once_and_no_correction_mentions_it(gemini):
     person = tool(obj("name", "city", required=["name"]))
     gemini.script(

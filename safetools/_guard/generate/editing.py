@@ -21,7 +21,7 @@ def with_feedback(request: Json, feedback: Feedback) -> Json:
     contents = [
         {"role": role, "parts": parts}
         for role, parts in (
-            ("model", _received_parts(shown, *shown.chunks) if shown else []),
+            ("model", _received_parts(shown) if shown else []),
             ("user", [{"functionResponse": error_response(*error)} for error in errors]),
             ("user", [{"text": line}] if line else []),
         )
@@ -31,11 +31,8 @@ def with_feedback(request: Json, feedback: Feedback) -> Json:
     return {**request, "contents": [*earlier, *contents]} if contents else request
 
 
-def _received_parts(attempt: Attempt, *chunks: Json) -> list[Json]:
-    """The parts in `chunks` of the candidate that decided an attempt's outcome."""
-    candidates, said = attempt.reply.candidates, attempt.outcome.turn.said
-    own = [c for chunk in chunks for at, c in _candidates(chunk) if candidates.get(at) is said]
-    return [part for part in each(own, "content", "parts") if part not in (_EMPTY_TEXT, {})]
+def _received_parts(attempt: Attempt) -> list[Json]:
+    return [part for part in attempt.outcome.turn.said.parts if part not in (_EMPTY_TEXT, {})]
 
 
 def after_attempts(followed: list[Attempt], retry: Attempt) -> list[Json]:
@@ -47,10 +44,9 @@ def after_attempts(followed: list[Attempt], retry: Attempt) -> list[Json]:
     chunks = _without_repeats(retry, followed)
     if retry.reply.is_stream:
         return folded([*filter(_has_parts, earlier), *chunks])
-    parts = [
-        part for pair in zip(followed, earlier, strict=True) for part in _received_parts(*pair)
-    ]
-    about = {key: value for one in each(earlier, "candidates") for key, value in one.items()}
+    firsts = [candidate for chunk in earlier for candidate in each(chunk, "candidates")[:1]]
+    parts = each(firsts, "content", "parts")
+    about = {key: value for candidate in firsts for key, value in candidate.items()}  # its sources
 
     def joined(candidate: Json) -> Json:
         content = {"role": "model", "parts": [*parts, *each(candidate, "content", "parts")]}

@@ -58,7 +58,10 @@ def note_answer(reply: Reply, answer: Json) -> State:
     states = []
     for place, candidate in enumerate(each(answer, "candidates")):
         said = reply.candidates[str(candidate.get("index", place))]
-        states += [note_part(said, part) for part in each(candidate, "content", "parts") if part]
+        parts = each(candidate, "content", "parts")
+        states += [note_part(said, part) for part in parts if part]
+        if said.calls or not (said.has_media and reply.is_stream):  # which may be hours of audio
+            said.parts += parts
         reason = finish_reason(get(candidate, "finishReason"))
         if reason == "CONTINUATION" or (reply.is_stream and not reason):
             reply.continuation = get(candidate, "continuationToken") or reply.continuation
@@ -84,7 +87,7 @@ def note_part(said: Transcript, part: Json) -> State:
         said.say_code(code)
     elif get(part, "inlineData") or get(part, "fileData"):
         said.has_media = True
-        return State.HANDING_ON  # or a long stream of it would be kept for a retry
+        return State.HANDING_ON
     elif any(get(part, key) for key in ("toolCall", "toolResponse", "codeExecutionResult")):
         said.has_used_builtin = True
     elif get(part, "functionResponse"):

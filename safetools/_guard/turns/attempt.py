@@ -29,7 +29,7 @@ class Attempt:
     def __init__(self, scope: Scope, sent: SentRequest, number: int = 1) -> None:
         self.scope, self.sent, self.number = scope, sent, number
         self.reply = Reply(expected=sent.expectation.candidates)
-        self.chunks: list[Json] = []  # as they came, for as long as a retry may follow
+        self.chunks: list[Json] = []  # of a lost turn or a retry: those that the caller has not had
         self.last_chunk: Any = None  # or the whole answer
         self.offers_functions = scope.offered.may_have_functions or scope.guard.mode == "trial"
         self.is_judged = False
@@ -165,7 +165,9 @@ class Attempt:
 
     def keep_for_the_next_request(self) -> None:
         if self.reply.continuation:
-            pieces = (text for said in self.reply.candidates.values() for text in said.text)
-            size = sum(_BYTES_PER_PIECE + len(text) for text in pieces)
+            size = 0
+            for said in self.reply.candidates.values():
+                said.parts = []  # a continued turn is not retried
+                size += sum(_BYTES_PER_PIECE + len(text) for text in said.text)
             key = token_key(self.reply.continuation)
             self.scope.guard.memory[_REPLIES_SO_FAR].put(key, self.reply, size)
