@@ -230,8 +230,9 @@ def nested_unevaluated(levels: int) -> Work:
 
 
 def mending(rounds: int) -> Work:
-    """Only the mend, of a history with three faults in each round."""
-    call, result = {"name": "send", "id": "1", "args": {}}, {"response": {"$ref": "#"}}
+    """Only the mend, of a history whose every round has five faults in its two contents."""
+    call = {"name": "send", "id": "1", "args": {}}
+    result = {"name": "find", "id": "2", "response": {"$ref": "#"}}
     turn = [
         {"role": "model", "parts": [{"functionCall": call}]},
         {"role": "tool", "parts": [{"functionResponse": result}]},
@@ -274,7 +275,7 @@ def growth(folder: Path) -> None:
         ("tools", 50, lambda n: request(GuardedClient, tools=n)),
         ("moved tools", 50, lambda n: with_dicts(GuardedClient, n, "parameters", **DRAFT)),
         ("turns", 50, lambda n: request(GuardedClient, tools=1, turns=n)),
-        ("rounds to mend", 200, mending),
+        ("contents to mend", 2000, lambda n: mending(n // 2)),
         ("parallel calls in a stream", 1600, parallel_calls),
         ("rounds before a retry", 100, retrying),
         ("backticks after `tool_c`", 30_000, lambda n: judging("tool_c" + "`" * n)),

@@ -39,8 +39,8 @@ OUTPUTS = {
     ],
     "refused_histories.py": [
         "simulated",
-        *["genai.Client   400\n  GuardedClient  served"] * 3,
-        "GuardedClient  400 safetools: contents[0] has a response",
+        *["A chat that is trimmed", "genai.Client   400", "GuardedClient  Yes."],
+        *["A chat whose tool has run", "genai.Client   400", "GuardedClient  Yes."],
     ],
     "bisect_tools.py": ["finds: []", "tool: make_labels", 'rename={"print": "print_"}'],
 }

@@ -59,12 +59,11 @@ class EarlierCalls:
         name = result.get("name") if isinstance(result.get("name"), str) else None
         waiting = self._unanswered.get(name or "")
         in_order = waiting.popleft() if waiting else None
-        by_id = self._by_id.get((name or "", str(call_id)))
-        call = by_id or in_order
+        call = self._by_id.get((name or "", str(call_id))) or in_order
         if name:
             meant = self._without_prefix(name) or name
-            remembered = not by_id and self._scope.guard.history.name_as_written(meant, call_id)
-            written = remembered or (call.written.name if call else self._wire_name(name))
+            remembered = self._scope.guard.history.name_as_written(meant, call_id)
+            written = call.written.name if call else remembered or self._wire_name(name)
             result = result if written == name else {**result, "name": written}
         given = call.given.name if call else name or self._named_in(result.get(field))
         if self._without_prefix(given):

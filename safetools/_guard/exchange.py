@@ -7,7 +7,7 @@ from typing import Any
 
 from safetools._base.errors import TranslationError
 from safetools._base.turn import Api, NameSafety
-from safetools._guard.flow import Flow, Received, finished
+from safetools._guard.flow import Errand, Flow, Received, finished
 from safetools._guard.guard import Guard
 
 
@@ -34,6 +34,14 @@ class Exchange:
         """This exchange, for chunks in the form that `wrapper` reads."""
         return wrapper(self)
 
+    def send(self) -> Flow[Received]:
+        """Send `body` as the SDK would, retries and all. Gives the unread response, or an error."""
+        received = yield Errand(self.body, None)
+        if received.error and received.refusal:
+            for note in self.notes(received.refusal):
+                received.error.add_note(note)
+        return received
+
     def restore(self, text: str) -> Flow[Received | None]:
         """What the caller gets for a whole answer, or `None` if that goes on as it came."""
         answer = text
@@ -57,15 +65,8 @@ class Exchange:
         """What the caller gets in place of an HTTP error, if anything."""
         return finished(None)
 
-    def mend(self, rejection: str) -> bool:
-        """After a 400 with this text: whether `body` has been mended, to be sent once more."""
-        return False
-
-    def note_acceptance(self) -> None:
-        """Take note that the server has taken `body`."""
-
-    def notes(self, rejection: str, second: str | None = None) -> Iterable[str]:
-        """What to add to a 400 that stands. `second` is the text of the mended request's."""
+    def notes(self, rejection: str) -> Iterable[str]:
+        """What to add to a 400 that stands."""
         return ()
 
     def restore_chunk(self, chunk: Any) -> Iterable[Any]:
@@ -116,7 +117,7 @@ class ObservedExchange(Exchange):
         self._show(lambda inner: inner.rejected(text, status))
         return finished(None)
 
-    def notes(self, rejection: str, second: str | None = None) -> Iterable[str]:
+    def notes(self, rejection: str) -> Iterable[str]:
         self._show(lambda inner: inner.notes(rejection))
         return ()
 

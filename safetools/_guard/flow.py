@@ -6,6 +6,7 @@ A flow is a generator, like httpx's `auth_flow`. It yields an `Errand`, and is s
 
 import math
 import time
+import traceback
 from collections.abc import Awaitable, Callable, Generator
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,7 +14,7 @@ T = TypeVar("T")
 
 
 class Errand(NamedTuple):
-    """One HTTP request of the guard's own, to be sent once and read to its end."""
+    """One HTTP request. With no `timeout`, it has that of the caller's request."""
 
     body: Any
     timeout: float | None
@@ -21,12 +22,24 @@ class Errand(NamedTuple):
 
 
 class Received(NamedTuple):
-    """An answer as JSON: the chunks of a stream, or a whole one as the only item."""
+    """What came of an errand. `chunks` are the JSON of a stream, or a whole answer as one item."""
 
     chunks: list[Any]
     response: Any = None  # that of an errand, for its headers; `None` if the errand failed
     is_stream: bool = False
     status: int | None = None  # of an HTTP error
+    error: Exception | None = None  # what sending the caller's own request has raised
+
+    @property
+    def refusal(self) -> str:
+        """The text of a 400."""
+        return str(self.error) if self.error and self.status == 400 else ""
+
+    def discard(self) -> None:
+        """Free the request behind an error. The SDK's frames hold both, in a cycle."""
+        if self.error:
+            traceback.clear_frames(self.error.__traceback__)
+            self.error.__traceback__ = None
 
 
 Flow = Generator[Errand, Received, T]

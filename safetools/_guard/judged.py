@@ -53,8 +53,8 @@ class JudgedExchange(Exchange):
         """The caller's next chunks in original names. `is_last` if the server sends no more."""
         raise NotImplementedError
 
-    def _with_feedback(self, body: Json, feedback: Feedback, /) -> Json:
-        """A request that goes on from `body` with what the model is told."""
+    def _with_feedback(self, lost: Attempt, feedback: Feedback, /) -> Json:
+        """A request that goes on from that of `lost` with what the model is told."""
         raise NotImplementedError
 
     def _chunks_if_lost(self, held: list[Json], shown: State) -> list[Json]:
@@ -169,7 +169,7 @@ class JudgedExchange(Exchange):
             latest.count(retried=decision.action is Action.RETRY, first=first, is_taken=is_won)
             if decision.action is not Action.RETRY:
                 break
-            body = self._with_feedback(latest.sent.body, feedback_on(latest, self._past))
+            body = self._with_feedback(latest, feedback_on(latest, self._past))
             received = yield Errand(body, self._deadline.begin_retry())
             attempts.append(latest := self._read_retry(latest.followed_by(body), received))
         if latest.reply.is_unfinished and received.status:

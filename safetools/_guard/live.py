@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from safetools._base.errors import SchemaError, TranslationError
 from safetools._base.fields import Json, each, edit, get, replace, without
+from safetools._base.log import log
 from safetools._base.rule_table import Backend
 from safetools._check.placement import Destination
 from safetools._guard.entries import ANY_TOOL
@@ -153,6 +154,7 @@ class _LiveSession:
         self._offered = offered
         self._earlier = NO_TOOLS  # a call to a tool that was replaced may be under way
         self._sent = SentRequest("live", "", None)
+        self._names: dict[str, Any] = {}  # of this session's calls as the model wrote them, by id
         self._turns = _SocketTurns()
 
     def to_wire(self, frame: Json) -> Any:
@@ -183,8 +185,9 @@ class _LiveSession:
 
         def place(result: Json) -> Json:
             tool = scope.name_to_show(result.get("name"))
-            return without_misplaced_media(result, self._sent.resource, tool)
+            return without_misplaced_media(self._named(result, scope), self._sent.resource, tool)
 
+        self._note_calls(each(frame, "clientContent", "turns", "parts", "functionCall"))
         frame = edit(frame, ("toolResponse", "functionResponses"), place)
         if results := each(frame, "toolResponse", "functionResponses"):
             self._turns.after_result(result.get("name") for result in results)
@@ -192,7 +195,26 @@ class _LiveSession:
             self._sent = SentRequest("live", str(get(setup, "model")), frame)
         return frame
 
+    def _note_calls(self, calls: list[Json]) -> None:
+        self._names |= {str(call["id"]): call.get("name") for call in calls if call.get("id")}
+
+    def _named(self, result: Json, scope: Scope) -> Json:
+        """A result with its call's name. Gemini fails or is silent after one that fits no call.
+
+        See https://github.com/roomkit-live/roomkit/pull/42 and
+        https://github.com/pipecat-ai/pipecat/pull/5497.
+        """
+        call_id, name = result.get("id"), result.get("name")
+        if call_id and str(call_id) not in self._names:
+            tool = scope.name_to_show(name) if name else None
+            log("warning", "safetools.stray_result", model=self._sent.model, tool=tool)
+        elif call_id and not name:
+            return {**result, "name": self._names[str(call_id)]}
+        return result
+
     def from_wire(self, frame: Any) -> Incoming:
+        self._note_calls(each(frame, "toolCall", "functionCalls"))
+        self._note_calls(each(frame, "serverContent", "modelTurn", "parts", "functionCall"))
         handle = get(frame, "sessionResumptionUpdate", "newHandle")
         self._guard.memory.remember("live", handle, self._offered)
         scope = Scope(self._guard, self._offered, self._earlier)  # anew, as the toolbox may change

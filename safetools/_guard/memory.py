@@ -30,8 +30,6 @@ class Memory:
         self._ids: Lru[tuple[int, ...]] = Lru(_ID_BYTES)
         self._tools: Lru[KnownTools] = Lru(_TOOL_BYTES)
         self._caches: dict[object, Lru[Any]] = {}
-        self.refusals: Lru[dict[frozenset[str], str]] = Lru(8_000_000)
-        self.refused_signatures: Lru[bool] = Lru(8_000_000)
 
     def __getitem__(self, cache: Cache[V]) -> Lru[V]:
         return self._caches.get(cache) or self._caches.setdefault(cache, Lru(cache.capacity))

@@ -97,7 +97,7 @@ class RecordedFinding(NamedTuple):
 
 
 class Rejections:
-    """What became of the requests that Gemini refused, or would have, for one model and label."""
+    """What became of the requests that Gemini refused, for one model and label."""
 
     def __init__(self) -> None:
         self.saved = self.stood = self.mendable = 0
@@ -188,6 +188,8 @@ class Counts:
     def _add_rejection(self, line: dict[str, Any]) -> None:
         """A 400 that stands is a lost request too, among those that offer functions."""
         stands, faults = line["type"] == "rejection", [*map(str, line["faults"])]
+        if not (stands or line.get("was_refused")):  # 0.5.0 also mended what was never refused
+            return
         if stands and line["has_functions"]:
             self._add_failure(line, "rejected", is_first=True)
         if math.floor(line["time"]) + 1 > self._since:

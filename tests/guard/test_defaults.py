@@ -255,7 +255,7 @@ def test_a_400_names_a_history_that_begins_with_a_call_and_a_result_without_an_i
         lambda: ask(client, tool(), contents=contents),
         lambda: client.interactions.create(model="m", input=steps, previous_interaction_id="i"),
     ):
-        gemini.script(Failure(400))
+        gemini.script(Failure(400, "Request contains an invalid argument."))
         with pytest.raises(Exception, match="400") as caught:
             send()
         notes += caught.value.__notes__

@@ -1,86 +1,39 @@
 """A request that Gemini refuses is mended and sent again, where that loses nothing."""
 
 import copy
+import gc
 import json
-from contextlib import nullcontext
+import time
+import tracemalloc
 
 import pytest
 from google.genai import errors, types
-from hypothesis import assume, given, settings
-from hypothesis import strategies as st
 
-from safetools import install
+from safetools import GuardedClient, install
 from safetools._base.fields import each, get
-from safetools._guard.refused.draft import RequestDraft
-from safetools._guard.refused.faults import examine
-from safetools.testing import Call, Collapse, Failure, FakeGemini, _histories
+from safetools.testing import Call, Collapse, Failure, FakeGemini
 
-from support import config, events, obj, recorded, run, sync, tool
+from histories import (
+    AB,
+    BARE,
+    FOREIGN,
+    GO,
+    IMAGE,
+    MODEL,
+    REF,
+    ROWS,
+    SEARCH,
+    TOOLS,
+    A,
+    call,
+    history,
+    model,
+    result,
+    user,
+)
+from support import events, httpx, mock_options, recorded, run, sync
 
-MODEL = "gemini-3.8-flash"
-TOOLS = config(tool(obj("city"), "a"), tool(name="b"))
-IMAGE = {"inline_data": {"mime_type": "image/png", "data": b"png"}}
-
-
-def user(*parts, role="user"):
-    return {"role": role, "parts": [{"text": p} if isinstance(p, str) else p for p in parts]}
-
-
-def model(*parts):
-    return user(*parts, role="model")
-
-
-def call(name, signature=b"own", id=None):
-    return {"function_call": {"name": name, "id": id or f"{name}1"}, "thought_signature": signature}
-
-
-def result(name, response=None, /, **fields):
-    named = {"name": name, "id": f"{name}1", "response": response or {"output": "ok"}}
-    return {"function_response": named | fields}
-
-
-GO, A, AB = user("go"), model(call("a")), model(call("a"), call("b", None))
-FOREIGN = {False: b"vertex-signed!!", True: b"signature"}  # by whether the request is to Vertex
-SEARCH = {"tools": [{"google_search": {}}, *TOOLS["tools"]]}
-REF = {"schema": [{"$ref": "#/é"}]}
-
-
-def history(fault, vertexai=False):
-    return {
-        "unsigned-call": [GO, model(call("a", None)), user(result("a"))],
-        "refused-signature": [GO, model(call("a", FOREIGN[vertexai])), user(result("a"))],
-        "tool-role": [GO, A, user(result("a"), role="tool")],
-        "unpaired-result": [GO, AB, user(result("b", name=""), result("a", name=""))],
-        "empty-content": [GO, model(), user("again")],
-        "empty-content text": [GO, model(""), user("", "again")],
-        "opening-call": [A, user(result("a"))],
-        "split-turn": [GO, model("Let me see."), A, user(result("a"))],
-        "split-turn results": [GO, AB, user(result("a")), user(result("b"))],
-        "part-after-result": [GO, A, user(result("a"), "Be brief.")],
-        "part-after-result media": [GO, AB, user(result("a"), IMAGE, result("b"))],
-        "ref-in-result": [GO, A, user(result("a", REF))],
-        "builtins-beside-functions": [GO],
-        "all": [
-            model("Let me see."),
-            model(call("a", FOREIGN[vertexai])),
-            user(result("a", REF, name=""), role="tool"),
-            model(),
-            model(call("b", None), call("a", None, "a2")),
-            user(result("b")),
-            user(result("a", id="a2"), IMAGE, role="function"),
-        ],
-    }[fault]
-
-
-ON_BOTH = [
-    *("unsigned-call", "refused-signature", "tool-role", "unpaired-result", "empty-content"),
-    *("opening-call", "split-turn", "split-turn results", "ref-in-result", "all"),
-]
-ROWS = [
-    *((fault, vertexai) for fault in ON_BOTH for vertexai in (False, True)),
-    *((f, True) for f in ("empty-content text", "part-after-result", "part-after-result media")),
-    ("builtins-beside-functions", False),
-]
+STAND_IN = "skip_thought_signature_validator"
 
 
 @pytest.fixture
@@ -119,7 +72,7 @@ async def test_each_fault_is_refused_and_then_served(gemini, logs, fault, vertex
             counts.append((text, len(gemini.requests)))
         await client.aio.aclose()
         # Only Gemini's words can show a foreign signature, or that it wants the flag.
-        assert counts == [("Served.", 4 - vertexai if fault == "all" else 2), ("Served.", 1)]
+        assert counts == [("Served.", 4 - vertexai if fault == "all" else 2)] * 2
     assert [contents, settings] == before
     logged = [event["fault"] for event in events(logs, "mended")]
     assert logged == [fault.split()[0]] or (fault == "all" and len(set(logged)) == len(logged) > 8)
@@ -141,14 +94,14 @@ def test_and_so_it_is_in_a_chat_under_install(gemini, fault, vertexai):
 def test_what_each_mend_sends(gemini):
     gemini.script("Served.")
     send(gemini.guarded(vertexai=True), history("all", vertexai=True))
-    opening, first, answer, second, answers = gemini.requests[-1].body["contents"]
+    opening, first, answer, second, answers, media = gemini.requests[-1].body["contents"]
     assert [each["role"] for each in (opening, answer, answers)] == ["user"] * 3
     assert first["parts"][0] == {"text": "Let me see."}
     signatures = [get(part, "thoughtSignature") for part in (first["parts"][1], *second["parts"])]
     assert signatures == [*["skip_thought_signature_validator"] * 2, None]
     (with_ref,), (_, with_image) = (each(c, "parts", "functionResponse") for c in (answer, answers))
     assert (with_ref["name"], json.loads(with_ref["response"]["output"])) == ("a", REF)
-    assert len(with_image["parts"]) == 1
+    assert "parts" not in with_image and len(media["parts"]) == 1
 
 
 def test_a_reference_in_the_result_of_automatic_calling(gemini):
@@ -171,18 +124,11 @@ def test_only_a_reference_that_points_at_media_is_left_alone(gemini, target, sta
 @pytest.mark.parametrize(
     ("contents", "words"),
     [
-        ([GO, AB, user(result("a"))], "contents[1] has 2 calls, and is followed by 1 response"),
-        ([GO, A, user("again")], "contents[1] has 1 call"),
-        ([GO, user(result("a"))], 'contents[1] has a response for "a" that follows no call'),
         ([GO, model("Hello.")], "contents[1] is the model's, and ends the history"),
         ([GO, model("Hello."), user()], "contents[2] is the last message, and is empty"),
         (
             [GO, model(call("a"), call("a", None)), user(result("a"), result("a"))],
-            "contents[1] has a call with the id of one in contents[1]",
-        ),
-        (
-            [GO, AB, user(*[result("a", name="", id=None)] * 2)],
-            "contents[2] has a result without its call's name or id",
+            "contents[1] has two calls with one id",
         ),
     ],
 )
@@ -197,8 +143,9 @@ def test_what_cannot_be_mended_keeps_the_sdks_error_with_a_note(gemini, contents
 
 
 @pytest.mark.parametrize("stream", [False, True])
-def test_if_the_mended_request_is_refused_too_the_caller_gets_the_first_error(gemini, stream):
-    gemini.script(Failure(400, "something else"))
+@pytest.mark.parametrize("status", [400, 429, 503])
+def test_if_the_mended_request_fails_too_the_caller_gets_the_first_error(gemini, stream, status):
+    gemini.script(Failure(status, "something else"))
     models = gemini.guarded().models
     method = models.generate_content_stream if stream else models.generate_content
     with pytest.raises(errors.ClientError, match="Role 'tool'") as caught:
@@ -222,15 +169,232 @@ def test_observing_and_no_retries_mend_nothing(gemini, options):
     assert len(gemini.requests) == 1
 
 
+def is_sent_once_with_no_note_on_the_history(failure):
+    with FakeGemini() as gemini, pytest.raises(errors.APIError) as caught:
+        gemini.script(failure)
+        send(gemini.guarded(), history("all"))
+    return len(gemini.requests) == 1 and "contents[" not in str(
+        getattr(caught.value, "__notes__", "")
+    )
+
+
 @pytest.mark.parametrize(
-    "words",
-    ["API key not valid.", "function_declarations[0] is wrong", "The input token count exceeds it"],
+    "failure",
+    [
+        Failure(400, "function_declarations[0] is wrong"),
+        Failure(400, "Unknown name \"id\" at 'tools[0].function_declarations[0].parameters'"),
+        Failure(400, "Invalid argument: the seed is too large."),
+        Failure(404, BARE),
+        Failure(500, "Function call is missing a thought_signature."),
+    ],
 )
-def test_a_400_about_something_else_is_not_answered_with_a_mend(words):
-    with FakeGemini() as gemini, pytest.raises(errors.ClientError):
-        gemini.script(Failure(400, words))
-        send(gemini.guarded(), history("tool-role"))
-    assert len(gemini.requests) == 1
+def test_an_error_about_something_else_is_not_blamed_on_the_history(failure):
+    assert is_sent_once_with_no_note_on_the_history(failure)
+
+
+def test_nor_is_any_recorded_refusal(shared):
+    texts = json.loads((shared / "corpus/recorded-refusals.json").read_bytes())
+    assert len(texts) == 13
+    assert all(is_sent_once_with_no_note_on_the_history(Failure(400, text)) for text in texts)
+
+
+def mended(contents, words=BARE, model=MODEL, settings=TOOLS):
+    """What is sent after a 400 with these words."""
+    with FakeGemini() as gemini:
+        gemini.script(Failure(400, words), "Served.")
+        gemini.guarded().models.generate_content(model=model, contents=contents, config=settings)
+    return gemini.requests[-1].body["contents"]
+
+
+def outline(contents):
+    """Each content as one text, such as `model: a#1()`, `user: a#1=ok` or `user: image`."""
+
+    def shown(part):
+        holder = get(part, "functionCall") or get(part, "functionResponse")
+        if not holder:
+            return part["text"][:8] if "text" in part else "image"
+        name = f"{holder['name']}#{holder['id']}" if "id" in holder else holder["name"]
+        response = holder.get("response")
+        return f"{name}={response.get('output', 'ERROR')}" if response else f"{name}()"
+
+    return [f"{c['role']}: {' '.join(map(shown, c['parts']))}" for c in contents]
+
+
+def bare_call(name, signature=b"own"):
+    return {"function_call": {"name": name, "args": {}}, "thought_signature": signature}
+
+
+def bare_result(name, output):
+    return result(name, {"output": output}, id=None)
+
+
+@pytest.mark.parametrize(
+    ("contents", "sent"),
+    [
+        ([user(result("a"))], ["user: (The con", "model: a#a1()", "user: a#a1=ok"]),
+        ([GO, A, user("again")], ["user: go", "model: a#a1()", "user: a#a1=ERROR", "user: again"]),
+        ([GO, A, user("")], ["user: go", "model: a#a1()", "user: a#a1=ERROR"]),
+        (
+            [GO, AB, user(result("b"))],
+            ["user: go", "model: a#a1() b#b1()", "user: a#a1=ERROR b#b1=ok"],
+        ),
+        # A result is not given to a call that it contradicts, or that it may not be of.
+        (
+            [GO, A, user(result("a", id="a2"))],
+            ["user: go", "model: a#a1()", "user: a#a1=ERROR", "model: a#a2()", "user: a#a2=ok"],
+        ),
+        (
+            [GO, model(bare_call("a")), user(bare_result("b", 1))],
+            ["user: go", "model: a()", "user: a=ERROR", "model: b()", "user: b=1"],
+        ),
+        (
+            [GO, model(*[bare_call("a")] * 2), user(bare_result("a", 1))],
+            ["user: go", "model: a() a()", "user: a=ERROR a=ERROR", "model: a()", "user: a=1"],
+        ),
+        (
+            [GO, model(bare_call("a")), user(bare_result("tool_0", 1))],
+            ["user: go", "model: a()", "user: a=1"],
+        ),
+        (
+            [GO, A, user(result("a"), result("a", {"output": 2}))],
+            [
+                "user: go",
+                "model: a#a1()",
+                "user: a#a1=ERROR",
+                "model: a#a1() a()",
+                "user: a#a1=ok a=2",
+            ],
+        ),
+        (
+            [GO, model("Hm."), user(result("a", name=""))],
+            ["user: go", "model: Hm. unknown_tool#a1()", "user: unknown_tool#a1=ok"],
+        ),
+        # Media stays out of results, since it may be the next one's or the user's.
+        (
+            [GO, AB, user(IMAGE, result("a"), IMAGE, result("b"))],
+            ["user: go", "model: a#a1() b#b1()", "user: image a#a1=ok b#b1=ok", "user: image"],
+        ),
+        (
+            [GO, A, user(result("a"), IMAGE, "Mine.")],
+            ["user: go", "model: a#a1()", "user: a#a1=ok", "user: image Mine."],
+        ),
+        (
+            [user(""), A, user(result("a")), model(), GO],
+            ["user: ", "model: a#a1()", "user: a#a1=ok", "user: go"],
+        ),
+    ],
+    ids=range(13),
+)
+def test_what_is_sent_for_a_history(contents, sent):
+    assert outline(mended(contents)) == sent
+
+
+def test_what_the_model_is_told_of_a_call_with_no_result():
+    (told,) = each(mended([GO, A, GO]), "parts", "functionResponse", "response")
+    assert "may or may not have run" in told["error"] and "check before" in told["error"]
+
+
+def test_ids_are_left_out_only_if_they_are_refused_and_results_keep_their_calls():
+    both = model(call("a"), call("a", None, "a2"))
+    contents = [GO, both, user(result("a", {"output": 2}, id="a2"), result("a"), role="tool")]
+    words = "Unknown name \"id\" at 'contents[1].parts[0].function_call': Cannot find field."
+    assert outline(mended(contents, words))[1:] == ["model: a() a()", "user: a=ok a=2"]
+    assert outline(mended(contents))[2] == "user: a#a2=2 a#a1=ok"
+
+
+def test_a_refusal_that_quotes_a_tools_name_is_mended_whatever_that_is():
+    contents = [GO, model(call("list_api_keys", None)), user(result("list_api_keys"))]
+    words = "Function call is missing a thought_signature: `default_api:list_api_keys`."
+    assert mended(contents, words, "m")[1]["parts"][0]["thoughtSignature"] == STAND_IN
+
+
+def test_after_an_invalid_signature_each_part_that_needs_one_has_the_stand_in(gemini):
+    builtins = [{"toolCall": {"id": "s"}}, {"toolResponse": {"id": "s"}}]
+    parts = [{"text": "Hm."}, *builtins, {"functionCall": {"name": "a"}}]
+    signed = [part | {"thoughtSignature": "dmVydGV4LXNpZ25lZCEh"} for part in parts]
+    contents = [GO, model(*signed), user({"functionResponse": {"name": "a", "response": {}}})]
+    gemini.script("Served.")
+    send(gemini.guarded(), "", {"http_options": {"extra_body": {"contents": contents}}})
+    sent = gemini.requests[-1].body["contents"][1]["parts"]
+    assert [part.get("thoughtSignature") for part in sent] == [None, *[STAND_IN] * 3]
+
+
+UNSIGNED = {"candidates": [{"finishReason": "MISSING_THOUGHT_SIGNATURE"}]}
+
+
+@pytest.mark.parametrize("way", ["whole", "stream", "async", "async stream"])
+@pytest.mark.parametrize("settings", [TOOLS, None])
+@sync
+async def test_a_turn_that_ends_for_a_missing_signature_is_a_refusal(logs, way, settings):
+    turns, request = [], {"model": "m", "contents": history("unsigned-call"), "config": settings}
+    with FakeGemini() as gemini:
+        gemini.script(UNSIGNED, "Served.")
+        assert await text_of(gemini.guarded(on_turn=turns.append), way, **request) == "Served."
+    assert STAND_IN in str(gemini.requests[-1].body)
+    assert [turn.outcome for turn in turns] == ["answered"] * bool(settings)
+    assert [event["fault"] for event in events(logs, "mended")] == ["unsigned-call"]
+
+
+@pytest.mark.parametrize("then", [UNSIGNED, Failure(503)])
+def test_if_that_stands_the_advice_is_about_the_signature(logs, then):
+    with FakeGemini() as gemini:
+        gemini.script(UNSIGNED, then)
+        (candidate,) = send(gemini.guarded(), history("unsigned-call")).candidates
+    (event,) = events(logs, "malformed_call")
+    assert candidate.finish_reason == "MISSING_THOUGHT_SIGNATURE" and len(gemini.requests) == 2
+    assert "no thought signature" in event["help"] and "token" not in event["help"]
+
+
+@pytest.mark.parametrize(("seconds", "timeouts"), [(4, [10, 6, 2]), (10, [10])])
+def test_mends_stay_inside_the_callers_timeout(monkeypatch, seconds, timeouts):
+    def refuse(request):
+        seen.append(request.extensions["timeout"]["read"])
+        clock[0] += seconds
+        return httpx.Response(400, json={"error": {"message": texts.pop(0)}})
+
+    seen, clock, texts = [], [0], [BARE, "Corrupted thought signature.", 'Unknown name "id"']
+    client = GuardedClient(api_key="k", http_options={**mock_options(refuse), "timeout": 10_000})
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    with pytest.raises(errors.ClientError, match="invalid argument"):
+        send(client, history("tool-role"))
+    assert seen == timeouts
+
+
+def test_a_mended_request_leaves_no_more_for_the_collector_than_a_served_one(gemini):
+    def kept(contents):
+        gemini.script("Served.")
+        gc.collect()
+        gc.disable()
+        tracemalloc.start(25)
+        try:
+            send(client, contents)
+            not_the_fakes = tracemalloc.Filter(False, "*/_server.py", all_frames=True)
+            traces = tracemalloc.take_snapshot().filter_traces([not_the_fakes]).traces
+            return sum(trace.size for trace in traces)
+        finally:
+            tracemalloc.stop()
+            gc.enable()
+
+    client, large = (
+        gemini.guarded(),
+        user({"inline_data": {"mime_type": "a/b", "data": b"x" * 3_000_000}}),
+    )
+    kept([GO])
+    assert kept([large, *history("tool-role")]) < kept([large, GO]) + 1_000_000
+
+
+@sync
+async def test_on_live_a_result_gets_its_calls_name_and_a_stray_one_is_logged(gemini, logs):
+    gemini.script(Call("a"), "Done.", "Done.")
+    async with gemini.guarded().aio.live.connect(model="m", config=TOOLS) as session:
+        await session.send_realtime_input(text="go")
+        (made,) = (await anext(session.receive())).tool_call.function_calls
+        for fields in ({"id": made.id}, {"id": "earlier", "name": "b"}):
+            await session.send_tool_response(function_responses={**fields, "response": {}})
+            assert [message async for message in session.receive()]
+    sent = each([request.body for request in gemini.requests], "toolResponse", "functionResponses")
+    assert [result["name"] for result in sent] == ["a", "b"]
+    assert [event["tool"] for event in events(logs, "stray_result")] == ["b"]
 
 
 def test_a_request_that_is_accepted_goes_out_once_as_it_is_whatever_was_refused_before(gemini):
@@ -245,79 +409,49 @@ def test_a_request_that_is_accepted_goes_out_once_as_it_is_whatever_was_refused_
         assert ours == plain
 
 
-def test_one_model_is_not_mended_for_anothers_refusal(gemini):
-    client = gemini.guarded()
-    gemini.script("Served.", "Served.")
-    send(client, contents := history("tool-role"))
-    client.models.generate_content(model="gemini-2.5-flash", contents=contents, config=TOOLS)
-    assert gemini.requests[-1].body["contents"][2]["role"] == "tool"
+@pytest.mark.parametrize("vertexai", [False, True])
+def test_whatever_a_client_has_been_through_it_first_sends_what_a_new_one_would(gemini, vertexai):
+    def first_request(client, contents):
+        gemini.requests.clear()
+        gemini.script("Served.")
+        send(client, contents, SEARCH)
+        return gemini.requests[0]
 
-
-@pytest.mark.parametrize(("as_written", "next_role"), [("Served.", "tool"), (Failure(400), "user")])
-def test_after_a_remembered_mend_is_refused_the_request_is_tried_as_written(as_written, next_role):
-    with FakeGemini() as gemini:
-        client = gemini.guarded()
-        gemini.script(Failure(400), "Served.", Failure(400), as_written, "Served.")
-        send(client, history("tool-role"))
-        with nullcontext() if as_written == "Served." else pytest.raises(errors.ClientError):
-            send(client, history("tool-role"))
-        send(client, history("tool-role"))
-    roles = [request.body["contents"][2]["role"] for request in gemini.requests]
-    assert roles == ["tool", "user", "user", "tool", next_role]
-
-
-def test_only_what_was_refused_is_mended_at_once(gemini):
-    client = gemini.guarded()
-    gemini.script("Served.", "Served.")
-    send(client, history("empty-content"))
-    send(client, [GO, model(), GO, A, user(result("a"), "Be brief.")])
-    assert len(gemini.requests[-1].body["contents"][-1]["parts"]) == 2
-
-
-def test_many_chats_with_a_sliding_window_each_pay_for_one_refusal():
-    def steps(*names):
-        rounds = ([GO, model(call("a", n.encode(), n)), user(result("a", id=n))] for n in names)
-        return [content for each in rounds for content in each]
-
-    with FakeGemini() as gemini:
-        client = gemini.guarded()
-        for chat in range(20):
-            gemini.script(Failure(400, "Corrupted thought signature."), "Served.")
-            send(client, steps(f"first{chat}", f"second{chat}"))
-        for chat in range(20):
-            send(client, steps(f"second{chat}", "own"))
-            parts = each(gemini.requests[-1].body, "contents", "parts")
-            signatures = [s for part in parts if (s := get(part, "thoughtSignature"))]
-            assert signatures == ["skip_thought_signature_validator", "b3du"]
-    assert len(gemini.requests) == 60
+    used = gemini.guarded(vertexai=vertexai)
+    gemini.script(Failure(400, BARE), Collapse(), Collapse("unexpected"), "Served.")
+    send(used, [GO, model("Hi."), model(""), GO])  # a 400 by chance, and two lost turns
+    histories = [history(fault, vertexai) for fault, on in ROWS if on == vertexai]
+    for contents in [*histories, *histories, [GO, A, user(result("a"))]]:
+        assert first_request(used, contents) == first_request(
+            gemini.guarded(vertexai=vertexai), contents
+        )
 
 
 def test_a_history_that_goes_on_from_a_cache_may_begin_with_a_call():
     with FakeGemini() as gemini:
-        gemini.script(Failure(400), "Served.")
+        gemini.script(Failure(400, BARE), "Served.")
         contents = [A, user(result("a"), role="tool")]
         send(gemini.guarded(), contents, {"cached_content": "cachedContents/1"})
     assert [each["role"] for each in gemini.requests[-1].body["contents"]] == ["model", "user"]
 
 
-def test_media_after_a_text_stays_with_that_text(gemini):
+@pytest.mark.parametrize("split", [False, True])
+def test_a_files_uri_goes_after_all_the_results_and_no_reference_dangles(gemini, split):
+    file = {"file_data": {"file_uri": "gs://a/b", "mime_type": "image/png", "display_name": "p"}}
+    results = [result("a", {"image": {"$ref": "p"}}, parts=[file]), result("b")]
+    contents = [
+        GO,
+        model(call("a", "c2ln"), call("b", None)),
+        *(map(user, results) if split else [user(*results)]),
+    ]
     gemini.script("Served.")
-    send(gemini.guarded(vertexai=True), [GO, A, user(result("a"), "My photo:", IMAGE)])
-    *_, answer, own = gemini.requests[-1].body["contents"]
-    assert not each(answer, "parts", "functionResponse", "parts") and len(own["parts"]) == 2
-
-
-def test_an_assistants_call_is_named_and_never_joined_to_the_users_text():
-    contents = [GO, user(call("a"), role="assistant"), user(result("a"))]
-    with FakeGemini() as gemini, pytest.raises(errors.ClientError) as caught:
-        gemini.script(Failure(400))
-        send(gemini.guarded(), contents)
-    (note,) = caught.value.__notes__
-    assert 'contents[1] has the role "assistant"' in note and len(gemini.requests) == 1
+    send(gemini.guarded(), "", {"http_options": {"extra_body": {"contents": contents}}})
+    *_, answered, own = gemini.requests[-1].body["contents"]
+    assert (len(gemini.requests), len(answered["parts"]), own["parts"]) == (1 + split, 2, [file])
 
 
 @pytest.mark.parametrize("signature", [None, FOREIGN[False]])
-def test_twenty_turns_that_store_no_good_signature_pay_for_one_refusal(gemini, logs, signature):
+def test_twenty_turns_that_store_no_good_signature_are_logged_once(gemini, logs, signature):
     client, stored = gemini.guarded(), []
     for number in range(20):
         gemini.script(Call("a"), "Done.")
@@ -325,9 +459,9 @@ def test_twenty_turns_that_store_no_good_signature_pay_for_one_refusal(gemini, l
         (made,) = send(client, stored).function_calls
         stored += [model(call("a", signature, made.id)), user(result("a", id=made.id))]
         stored.append(model(send(client, stored).text))
-    assert len(gemini.requests) == 41
+    assert len(gemini.requests) == (60 if signature is None else 79)
     (event,) = events(logs, "mended")
-    assert event["place"] == "contents[1]" and "costs quality" in event["help"]
+    assert event["place"] == "contents[1]" and "makes answers worse" in event["help"]
 
 
 WITHOUT_ID = [GO, A, user(result("a", id=None))]
@@ -338,7 +472,7 @@ def test_silence_after_a_result_without_its_id_is_retried_with_it(gemini, logs):
     gemini.script("Served.")
     assert send(gemini.guarded(), WITHOUT_ID).text == "Served."
     (event,) = events(logs, "mended")
-    assert event["help"].startswith('contents[2] has a result for "a" with no id')
+    assert event["help"].startswith('contents[2] has a result for "a" without that call\'s id')
     assert len(gemini.requests) == 3
 
 
@@ -353,7 +487,7 @@ def test_a_call_that_repeats_names_the_result_whose_call_was_dropped(logs):
         gemini.script(Call("a"))
         send(gemini.guarded(), [GO, user(result("a"))])
     (event,) = events(logs, "repeated_call")
-    assert event["help"].startswith('contents[1] has a response for "a" that follows no call')
+    assert event["help"].startswith('contents[1] has a result for "a" that follows no call')
 
 
 @pytest.mark.usefixtures("project")
@@ -372,98 +506,16 @@ def test_the_report_counts_what_was_saved_and_what_would_have_been(gemini, tmp_p
     assert (
         "with observe: 0 saved by a mend, 3 failed, of which the guard would have mended 2" in text
     )
-    assert "with guard: 2 saved by a mend, 1 failed (tool-role 2, unanswered-call 1)." in text
+    assert "with guard: 2 saved by a mend, 1 failed (tool-role 2, ends-with-model 1)." in text
     groups = json.loads(run("report", "turns.jsonl", "--format", "json").stdout)["groups"]
     assert [(each["first_attempts"], each["still_lost"]) for each in groups] == [(3, 3), (3, 1)]
 
 
-# Recorded histories, damaged
-
-
-def _spread(contents, role):
-    """Each part of the contents with calls, or with results, in a content of its own."""
-    key = "functionCall" if role == "model" else "functionResponse"
-    return [
-        new
-        for old in contents
-        for new in (
-            [old | {"parts": [p]} for p in old["parts"]] if each(old, "parts", key) else [old]
-        )
-    ]
-
-
-def _in_results(change):
-    def damage(contents):
-        for content in contents:
-            if results := each(content, "parts", "functionResponse"):
-                change(content, results)
-        return contents
-
-    return damage
-
-
-def _without_signatures(contents):
-    for part in each(contents, "parts"):
-        part.pop("thoughtSignature", None), part.pop("thought_signature", None)
-    return contents
-
-
-def _with_text_before_calls(contents):
-    before = {"role": "model", "parts": [{"text": "Let me see."}]}
-    return [
-        new for c in contents for new in [before] * bool(each(c, "parts", "functionCall")) + [c]
-    ]
-
-
-DAMAGES = [
-    _without_signatures,
-    _in_results(lambda content, results: content.update(role="tool")),
-    _in_results(lambda content, results: results[0].update(name="")),
-    _in_results(lambda content, results: results[-1].pop("id", None)),
-    _in_results(lambda content, results: results[0].update(response={"a": [{"$ref": "#/b"}]})),
-    _in_results(lambda content, results: content["parts"].append({"text": "Be brief."})),
-    lambda contents: contents[1:],
-    _with_text_before_calls,
-    lambda contents: _spread(contents, "user"),
-    lambda contents: [*contents[:-1], {"role": "model", "parts": []}, contents[-1]],
-]
-
-
-def substance(contents):
-    """Each text, call and result, in order, apart from where it stands."""
-
-    def value(response):
-        text = response.get("output") if len(response) == 1 else None
-        return json.loads(text) if isinstance(text, str) and text.startswith('{"a"') else response
-
-    texts = [part["text"] for part in each(contents, "parts") if part.get("text")]
-    results = [value(each_["response"]) for each_ in each(contents, "parts", "functionResponse")]
-    return texts, each(contents, "parts", "functionCall"), results
-
-
-@pytest.fixture(scope="module")
-def recordings(shared):
-    exchanges = json.loads((shared / "corpus/recorded-exchanges.json").read_bytes())
-    return [
-        e["request"] for e in exchanges if each(e["request"], "contents", "parts", "functionCall")
-    ]
-
-
-@settings(max_examples=500)
-@given(data=st.data(), chosen=st.sets(st.integers(0, len(DAMAGES) - 1)), is_vertex=st.booleans())
-def test_a_damaged_recording_is_mended_whole_and_for_good(recordings, data, chosen, is_vertex):
-    contents = copy.deepcopy(data.draw(st.sampled_from(recordings))["contents"])
-    for index in sorted(chosen):
-        contents = DAMAGES[index](contents)
-    damaged = {"contents": contents}
-    before = copy.deepcopy(damaged)
-    found = examine(draft := RequestDraft(damaged, MODEL))
-    # Of parallel calls to one tool, more than one fits a result without its id.
-    assume(not (3 in chosen and any(f.fault.name == "unidentified-result" for f in found)))
-    mended = draft.body()
-    assert damaged == before and all(each_.fault.mend for each_ in found)
-    assert list(_histories.refusals(mended, MODEL, is_vertex=is_vertex)) == []
-    assert not _histories.is_met_with_silence(mended, MODEL)
-    texts, *rest = substance(mended["contents"])
-    assert ([text for text in texts if "left out" not in text], *rest) == substance(contents)
-    assert examine(again := RequestDraft(mended, MODEL)) == [] and again.body() == mended
+def test_a_mend_of_0_5_0_that_followed_no_refusal_is_not_counted(gemini, tmp_path):
+    gemini.script("Served.")
+    send(gemini.guarded(record=(file := tmp_path / "turns.jsonl")), history("tool-role"))
+    line = file.read_text().splitlines(keepends=True)[0]
+    file.write_text(
+        file.read_text() + line.replace('"was_refused": true', '"was_refused": false') * 100
+    )
+    assert "with guard: 1 saved by a mend" in run("report", str(file)).stdout

@@ -279,7 +279,7 @@ def test_a_400_names_its_tool_in_original_names(gemini, place):
         ("function_declarations[9]", 0),
         ("bad key", 0),
         ("Too many states", 1),
-        ("Request contains an invalid argument.", 1),
+        ("Request contains an invalid argument.", 0),
     ],
 )
 def test_other_400s(gemini, message, notes):

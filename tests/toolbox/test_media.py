@@ -89,15 +89,17 @@ def test_a_number_that_json_lacks_goes_as_text():
     ("model", "inside"),
     [("gemini-2.5-flash", 0), ("gemini-3.8-flash", 1), ("gemini-2.5-computer-use-preview", 1)],
 )
-def test_media_is_placed_for_the_model_and_on_the_developer_api_a_file_goes_beside(
+def test_media_is_placed_for_the_model_and_on_the_developer_api_a_file_goes_after(
     gemini, model, inside
 ):
     file = types.Part.from_uri(file_uri="gs://b/a.mp4", mime_type="video/mp4")
     parts = returning([IMAGE, file]).respond([call(), call()])
     gemini.guarded().models.generate_content(model=model, contents=parts)
-    sent = types.Content.model_validate_json(json.dumps(gemini.requests[0].body["contents"][0]))
-    assert [len(each.function_response.parts or ()) for each in sent.parts[:2]] == [inside] * 2
-    assert sent.parts[2:] == [IMAGE, file][inside:] * 2
+    written = gemini.requests[0].body["contents"]
+    contents = [types.Content.model_validate_json(json.dumps(each)) for each in written]
+    sent = [part for content in contents for part in content.parts]
+    assert [len(each.function_response.parts or ()) for each in sent[:2]] == [inside] * 2
+    assert (sent[2:], len(contents)) == ([IMAGE, file][inside:] * 2, 1 + inside)
     assert len(parts[0].function_response.parts) == 2  # the caller's are as they were
 
 

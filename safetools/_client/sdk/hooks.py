@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from safetools._client.sdk import arguments, http_client, rest, websocket
+from safetools._client.sdk import arguments, chats, http_client, rest, websocket
 
 __all__ = ["HOOKS", "AsyncClient", "BaseApiClient", "Client", "Exit", "Hook", "Use", "hooks"]
 
@@ -91,8 +91,8 @@ HOOKS = (
             ("models", "Models.generate_content_stream", arguments.call_with_tools),
             ("models", "Models.count_tokens", arguments.call_with_declarations),
             ("chats", "Chats.create", arguments.call_with_tools),
-            ("chats", "Chat.send_message", arguments.call_with_tools),
-            ("chats", "Chat.send_message_stream", arguments.call_with_tools),
+            ("chats", "Chat.send_message", chats.send_message),
+            ("chats", "Chat.send_message_stream", chats.send_message),
             ("caches", "Caches.create", arguments.call_with_declarations),
             ("batches", "Batches.create", arguments.call_with_tools),
         )
@@ -103,6 +103,8 @@ HOOKS = (
         for client in ("Client", "AsyncClient")
         for resource in ("models", "chats", "caches", "batches")
     ),
+    # `chats.py` also uses a chat's `_modules`, `_curated_history` and `_comprehensive_history`.
+    *(Hook(REST, f"models:Models.{name}", Use.OPTIONAL) for name in chats.SENDERS),
     Hook(REST, "_mcp_utils:mcp_to_gemini_tool", Use.OPTIONAL),
     Hook(HTTP, f"{_API}._httpx_client", Use.ATTRIBUTE, http_client.guarded, "proxy"),
     Hook(HTTP, f"{_API}._async_httpx_client", Use.ATTRIBUTE, http_client.guarded_async, "proxy"),

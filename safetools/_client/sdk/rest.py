@@ -50,15 +50,9 @@ def send(
     http_options: Any = None,
     stream: bool = False,
 ) -> Any:
-    call = _RestCall(guard, transmit, http_request, stream)
-    while True:
-        try:
-            response = call.send(call.exchange.body, http_request.timeout, http_options)
-            break
-        except APIError as error:
-            if not call.mend(error):
-                raise
-    return run_flow(call.accepted(response), call.run)
+    call = _RestCall(guard, transmit, http_request, http_options, stream)
+    sent = run_flow(call.exchange.send(), call.send)
+    return run_flow(call.accepted(sent), call.run)
 
 
 async def send_async(
@@ -68,58 +62,60 @@ async def send_async(
     http_options: Any = None,
     stream: bool = False,
 ) -> Any:
-    call = _RestCall(guard, transmit, http_request, stream)
-    while True:
-        try:
-            response = await call.send(call.exchange.body, http_request.timeout, http_options)
-            break
-        except APIError as error:
-            if not call.mend(error):
-                raise
-    return await run_flow_async(call.accepted(response), call.run_async)
+    call = _RestCall(guard, transmit, http_request, http_options, stream)
+    sent = await run_flow_async(call.exchange.send(), call.send_async)
+    return await run_flow_async(call.accepted(sent), call.run_async)
 
 
 class _RestCall:
     """One call of the SDK: its exchange, and the means to send that exchange's requests."""
 
-    def __init__(self, guard: Guard, transmit: Transmit, request: Any, stream: bool) -> None:
+    def __init__(
+        self, guard: Guard, transmit: Transmit, request: Any, options: Any, stream: bool
+    ) -> None:
         self._transmit, self._request, self._is_stream = transmit, request, stream
-        self._refusal: APIError | None = None
+        self._options = options
         if getattr(request, "safetools_is_checked", False):  # by a `GuardedClient`, under `install`
             self.exchange = Exchange(guard, request.data)
         else:
             path = getattr(request, "safetools_path", request.url)
             self.exchange = begin(guard, path, request.data, Deadline(request.timeout))
 
-    def send(self, body: Any, timeout: float | None, options: Any) -> Any:
+    def _send(self, errand: Errand, options: Any) -> Any:
         checked = object.__new__(type(self._request))
-        changes = {"data": body, "timeout": timeout, "safetools_is_checked": True}
+        timeout = errand.timeout or self._request.timeout
+        changes = {"data": errand.body, "timeout": timeout, "safetools_is_checked": True}
         vars(checked).update(vars(self._request), **changes)
         return self._transmit(checked, options, stream=self._is_stream)
 
-    def mend(self, error: APIError) -> bool:
-        """Whether the request has been mended after this error. If not, a 400 gets its notes."""
-        if error.code != 400:
-            return False
-        first = self._refusal = self._refusal or error
-        if self.exchange.mend(str(error)):
-            return True
-        for note in self.exchange.notes(str(first), None if first is error else str(error)):
-            first.add_note(note)
-        if first is not error:
-            raise first from None
-        return False
+    # The caller's request, which has the SDK's retries, and which the SDK reads
 
-    def accepted(self, response: Any) -> Flow[Any]:
-        """What the SDK gets in place of the response to a request that the server has taken."""
-        self.exchange.note_acceptance()
+    def send(self, errand: Errand) -> Received:
+        try:
+            return Received([], self._send(errand, self._options))
+        except Exception as error:
+            return _failure(error)
+
+    async def send_async(self, errand: Errand) -> Received:
+        try:
+            return Received([], await self._send(errand, self._options))
+        except Exception as error:
+            return _failure(error)
+
+    def accepted(self, sent: Received) -> Flow[Any]:
+        """What the SDK gets in place of its response. Raises if the request has failed."""
+        if sent.error:
+            raise sent.error
         if self._is_stream:
-            return finished(self._streamed(response))
-        return _restored(self.exchange, response)
+            return finished(self._streamed(sent.response))
+        return _restored(self.exchange, sent.response)
+
+    # The guard's own requests, each of which is sent once and read to its end
 
     def _send_once(self, errand: Errand) -> Any:
-        options = types.HttpOptions(retry_options=types.HttpRetryOptions(attempts=1))
-        return self.send(errand.body, errand.timeout, options)
+        return self._send(
+            errand, types.HttpOptions(retry_options=types.HttpRetryOptions(attempts=1))
+        )
 
     def run(self, errand: Errand) -> Received:
         return in_time(self._read, errand)
@@ -167,6 +163,10 @@ class _RestCall:
         streamed.segments = lambda: relay(exchange, first.segments(), self.run, going_on_with)
         streamed.async_segments = segments_async
         return streamed
+
+
+def _failure(error: Exception) -> Received:
+    return Received([], status=error.code if isinstance(error, APIError) else None, error=error)
 
 
 def _restored(exchange: Exchange, response: Any) -> Flow[Any]:

@@ -18,8 +18,7 @@ from safetools._guard.guard import Guard
 from safetools._guard.history import FunctionCall
 from safetools._guard.known import NO_TOOLS, UNSEEN, KnownTools
 from safetools._guard.memory import Cache
-from safetools._guard.refused.draft import RequestDraft
-from safetools._guard.refused.faults import examine
+from safetools._guard.refused.faults import blamed
 from safetools._guard.refused.notes import notes_on_request
 from safetools._guard.scope import Scope
 from safetools._guard.transcript import Expectation, SentRequest
@@ -69,14 +68,12 @@ class BatchExchange(Exchange):
 
         return edit(entry, ("request",), translate)
 
-    def notes(self, rejection: str, second: str | None = None) -> Iterable[str]:
+    def notes(self, rejection: str) -> Iterable[str]:
         named = [int(index) for index in _REQUEST_INDEX.findall(rejection)]
         requests = [self._requests[i] for i in named if i < len(self._requests)] or self._requests
         distinct = {scope.offered: (request, scope) for request, scope in requests}
         notes = (
-            notes_on_request(
-                rejection, body, scope, examine(RequestDraft(body, self._model, rejection))
-            )
+            notes_on_request(rejection, body, scope, blamed(body, self._model, rejection))
             for body, scope in list(distinct.values())[:5]
         )
         return dict.fromkeys(note for some in notes for note in some)

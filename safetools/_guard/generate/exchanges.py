@@ -5,14 +5,15 @@ from typing import Any
 
 from safetools._base.fields import Json, edit, get, without
 from safetools._guard.exchange import Exchange
-from safetools._guard.flow import Deadline, Flow, Received, finished
+from safetools._guard.flow import Deadline, Errand, Flow, Received, finished
 from safetools._guard.generate import editing
 from safetools._guard.generate.parts import Candidates
 from safetools._guard.generate.reading import expectation, note_answer, past_of
 from safetools._guard.generate.request import request_to_wire
 from safetools._guard.guard import Guard
 from safetools._guard.judged import JudgedExchange
-from safetools._guard.refused.mending import Mending
+from safetools._guard.refused import mending
+from safetools._guard.refused.faults import MISSING_SIGNATURE, blamed
 from safetools._guard.refused.notes import notes_on_request
 from safetools._guard.transcript import Reply, SentRequest
 from safetools._guard.turns.attempt import Attempt
@@ -21,7 +22,7 @@ from safetools._guard.turns.outcomes import MALFORMED_CALL
 from safetools._guard.turns.stream import State
 
 _SDK_RECONNECTS = 3
-_ABOUT_A_CALL = ("function", "_CALL", "continuation")  # in keys and in finish reasons
+_ABOUT_A_CALL = ("function", "_CALL", "_SIGNATURE", "continuation")  # in keys and in finish reasons
 
 
 class _ContentsExchange(Exchange):
@@ -32,9 +33,11 @@ class _ContentsExchange(Exchange):
         body, self._scope = request_to_wire(guard, body, model)
         super().__init__(guard, body)
 
-    def notes(self, rejection: str, second: str | None = None) -> Iterable[str]:
+    def notes(self, rejection: str) -> Iterable[str]:
         request = get(self.body, "generateContentRequest") or self.body
-        return notes_on_request(rejection, request, self._scope)
+        return notes_on_request(
+            rejection, request, self._scope, blamed(request, self._model, rejection)
+        )
 
 
 class CountExchange(_ContentsExchange):
@@ -74,26 +77,51 @@ class GenerateExchange(JudgedExchange):
         if token := body.get("continuationToken"):
             first.go_on_from(token)
         super().__init__(first, past, deadline)
-        self._candidates, self._mending = Candidates(scope, body), Mending(scope, first.sent)
-        self._send(self._mending.at_once())
+        self._candidates = Candidates(scope, body)
 
-    def mend(self, rejection: str) -> bool:
-        return self._send(self._mending.after(rejection))
+    def send(self) -> Flow[Received]:
+        first = self._first
+        received, sent = yield from mending.send_mended(first.sent, first.scope, self._deadline)
+        if sent.faults:
+            self.body, first.sent = sent.body, first.sent._replace(body=sent.body)
+        return received
 
-    def _send(self, mended: Json | None) -> bool:
-        """Make a mended request the caller's, if there is one."""
-        if mended:
-            self.body, self._first.sent = mended, self._first.sent._replace(body=mended)
-        return mended is not None
+    def notes(self, rejection: str) -> Iterable[str]:
+        return mending.note_refusal(self._first.sent, self._first.scope, rejection)
 
-    def note_acceptance(self) -> None:
-        self._mending.note_acceptance()
+    def _settled(self, held: list[Json], shown: State, *, may_raise: bool = True) -> Flow[Received]:
+        """A turn that ends for a missing signature is a refusal. Its mend is the first attempt."""
+        first, signed = self._first, Received(held)
+        is_refused = first.reply.first.finish_reason == MISSING_SIGNATURE and not first.is_judged
+        if is_refused and shown is State.HOLDING_BACK:
+            signed = (yield from self._signed()) or signed
+        rest = yield from super()._settled(signed.chunks, shown, may_raise=may_raise)
+        return rest._replace(response=rest.response or signed.response) if is_refused else rest
 
-    def notes(self, rejection: str, second: str | None = None) -> Iterable[str]:
-        return self._mending.note_refusal(rejection, second)
+    def _signed(self) -> Flow[Received | None]:
+        """Send the request again, mended. If that is served, it becomes the first attempt."""
+        scope, sent = self._first.scope, self._first.sent
+        mended = mending.mend(sent, MISSING_SIGNATURE)
+        if not (mended.faults and mending.may_mend(scope, self._deadline)):
+            return None
+        received = yield Errand(mended.body, self._deadline.begin_retry())
+        again = self._read_retry(Attempt(scope, sent._replace(body=mended.body)), received)
+        if again.reply.is_unfinished or again.reply.first.finish_reason == MISSING_SIGNATURE:
+            return None
+        mending.note_mend(mended, sent, scope)
+        self._first = self._taken = again
+        again.last_chunk = next(reversed(received.chunks), None)
+        return received
 
-    def _with_feedback(self, body: Json, feedback: Feedback) -> Json:
-        return editing.with_feedback(self._mending.paired(body), feedback)
+    def _with_feedback(self, lost: Attempt, feedback: Feedback) -> Json:
+        """After silence, the faults that may have caused it are mended too."""
+        body = lost.sent.body
+        if lost.outcome.kind.name == "empty":
+            mended = mending.mend(lost.sent)
+            if any(each.fault.can_be_silent for each in mended.faults):
+                mending.log_mends(mended.faults, lost.sent.model)
+                body = mended.body
+        return editing.with_feedback(body, feedback)
 
     def restore(self, text: str) -> Flow[Received | None]:
         """The answer to a request with no functions is parsed only if it may be about a call."""

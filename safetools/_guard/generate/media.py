@@ -1,11 +1,13 @@
 """Places the media of a tool's result where the request's model and back end take it."""
 
+import itertools
 import re
 from typing import Any
 
 from safetools._base.fields import Json, each, edit, get, listed, without
 from safetools._base.log import log
 from safetools._base.rule_table import Backend
+from safetools._guard.refused.contents import as_text, has_dangling_reference
 
 # https://ai.google.dev/gemini-api/docs/function-calling#multimodal
 MEDIA_TYPES = frozenset({"image/png", "image/jpeg", "image/webp", "application/pdf", "text/plain"})
@@ -13,25 +15,33 @@ MEDIA_TYPES = frozenset({"image/png", "image/jpeg", "image/webp", "application/p
 _BEFORE_GEMINI_3 = re.compile(r"gemini-(?:live-)?[12]\b(?!.*computer-use)")
 
 
-def fits_in_a_result(part: Json, model: str) -> bool:
-    """Whether a part is nothing but media that a function response can hold."""
-    is_media = len(part) == 1 and str(_mime_type(part)) in MEDIA_TYPES
-    return is_media and _can_stay(part, model)
-
-
 def _mime_type(part: Json) -> Any:
     return get(get(part, "inlineData") or get(part, "fileData"), "mimeType")
 
 
-def with_media_placed(content: Json, model: str) -> Any:
-    """A content in which media that cannot be inside a function response follows the responses.
+def with_media_placed(contents: Any, model: str) -> Any:
+    """The contents, with the media that cannot be inside a function response put after it.
 
-    There it gives a 400 before Gemini 3, and the Developer API has no field for a file's URI. See
-    https://github.com/google-gemini/gemini-cli/issues/19436.
+    Before Gemini 3 such media gives a 400, and goes into the same content
+    (https://github.com/google-gemini/gemini-cli/issues/19436). From then on it is a file's URI,
+    which the model does not see there on the Developer API. It gets a content of its own after all
+    the results, since beside them it is recorded to bring junk.
     """
-    beside: list[Json] = []
-    edited = edit(content, ("parts", "functionResponse"), lambda r: _take_out(r, model, beside))
-    return {**edited, "parts": [*listed(edited["parts"]), *beside]} if beside else content
+    if all(_can_stay(p, model) for p in each(contents, "parts", "functionResponse", "parts")):
+        return contents
+    placed: list[Any] = []
+    media: list[Json] = []
+    for content, following in itertools.pairwise([*listed(contents), None]):
+        content = edit(content, ("parts", "functionResponse"), lambda r: _take_out(r, model, media))
+        after = []
+        if media and _BEFORE_GEMINI_3.search(model):
+            content = {**content, "parts": [*listed(content["parts"]), *media]}
+            media.clear()
+        elif media and not each(following, "parts", "functionResponse"):
+            after = [{"role": "user", "parts": list(media)}]
+            media.clear()
+        placed += [content, *after]
+    return placed
 
 
 def without_misplaced_media(response: Json, model: str, tool: str) -> Json:
@@ -54,7 +64,10 @@ def _take_out(response: Json, model: str, taken: list[Json]) -> Json:
     if len(staying) == len(parts):
         return response
     taken += (part for part in parts if not _can_stay(part, model))
-    return {**response, "parts": staying} if staying else without(response, "parts")
+    response = {**response, "parts": staying} if staying else without(response, "parts")
+    if has_dangling_reference(response) and not _BEFORE_GEMINI_3.search(model):
+        return {**response, "response": as_text(response["response"])}
+    return response
 
 
 def _can_stay(part: Json, model: str) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from safetools._base.fields import GROUP_KEYS, Json, each, edit, get, listed
+from safetools._base.fields import GROUP_KEYS, Json, each, edit, get, listed, replace
 from safetools._base.rule_table import Backend
 from safetools._check.placement import Destination
 from safetools._guard.checker import on_the_wire
@@ -88,4 +88,4 @@ def request_to_wire(guard: Guard, request: Json, model: str) -> tuple[Json, Scop
     if all(map(FUNCTION_KEYS.isdisjoint, each(request, "contents", "parts"))):
         return request, scope
     request = edit(request, ("contents",), HistoryParts(scope).content)
-    return edit(request, ("contents",), lambda content: with_media_placed(content, model)), scope
+    return replace(request, "contents", lambda old: with_media_placed(old, model)), scope

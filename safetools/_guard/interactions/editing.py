@@ -27,7 +27,8 @@ def _input_steps(request: Json) -> list[Any]:
     return [{"type": "user_input", "content": blocks}] if is_message else blocks
 
 
-def with_feedback(request: Json, feedback: Feedback) -> Json:
+def with_feedback(lost: Attempt, feedback: Feedback) -> Json:
+    request: Json = lost.sent.body
     shown, errors, line = feedback
     steps = [*(_received_steps(shown) if shown else ()), *(error_step(*error) for error in errors)]
     steps += [{"type": "user_input", "content": [{"type": "text", "text": line}]}] * bool(line)

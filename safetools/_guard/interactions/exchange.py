@@ -18,7 +18,7 @@ from safetools._guard.interactions.steps import DECLARING, Steps, is_function, r
 from safetools._guard.judged import JudgedExchange
 from safetools._guard.known import NO_TOOLS, UNSEEN, OtherTools
 from safetools._guard.memory import Cache, Memory
-from safetools._guard.refused.mending import Mending
+from safetools._guard.refused.mending import note_refusal
 from safetools._guard.scope import Scope
 from safetools._guard.transcript import Reply, SentRequest
 from safetools._guard.turns.attempt import Attempt
@@ -197,10 +197,10 @@ class InteractionExchange(JudgedExchange):
         error = get(self._first.last_chunk, "error") or {"message": "safetools ended this stream"}
         return [{"event_type": "error", "error": error}] * self._events.is_resumable
 
-    def notes(self, rejection: str, second: str | None = None) -> Iterable[str]:
+    def notes(self, rejection: str) -> Iterable[str]:
         if self._first.is_judged:  # it is a lost turn, or was only fetched
             return ()
-        return Mending(self._scope, self._first.sent).note_refusal(rejection)
+        return note_refusal(self._first.sent, self._scope, rejection)
 
 
 def _history(request: Json, memory: Memory) -> list[Entry]:

@@ -5,17 +5,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from safetools._base.fields import get, listed
-from safetools._base.names import counted, printable, quoted
+from safetools._base.names import printable, quoted
 from safetools._check.tool import check
-from safetools._guard.refused.draft import RequestDraft
-from safetools._guard.refused.faults import Found, examine
+from safetools._guard.refused.faults import Found
 from safetools._guard.scope import Scope
 
 _DECLARATION = re.compile(
     r"(?:tools\[(\d{1,6})\]\.)?function_?declarations\[(\d{1,6})\]|tools[\[.](\d{1,6})\]?",
     re.IGNORECASE,
 )
-# Both texts are reported for one cause: https://github.com/bethington/ghidra-mcp/issues/440
+# See https://github.com/bethington/ghidra-mcp/issues/440
 _STATES = (
     "Long enums, wide bounds on numbers and array lengths, formats, and many optional properties "
     "all add states; send fewer or simpler tools."
@@ -23,24 +22,13 @@ _STATES = (
 
 
 def notes_on_request(
-    rejection: str, request: Any, scope: Scope, found: list[Found] | None = None
+    rejection: str, request: Any, scope: Scope, found: list[Found]
 ) -> Iterator[str]:
-    """Notes that say what a 400 may be about, the history first. `request` is as it was sent."""
-    about_history = examine(RequestDraft(request, "", rejection)) if found is None else found
-    yield from (printable(f"safetools: {fault}") for fault in about_history)
+    """Notes that say what a 400 may be about. `found` are the faults of its history."""
+    yield from (printable(f"safetools: {fault}") for fault in found)
     places = {match.groups(): match[0] for match in _DECLARATION.finditer(rejection)}
     if "too many states" in rejection.lower():
         yield f"safetools: Gemini publishes no threshold for this. {_STATES}"
-    elif (
-        "contains an invalid argument" in rejection
-        and scope.offered.tools
-        and not (places or about_history)
-    ):
-        tools = counted(len(scope.offered.tools), "function")
-        yield (
-            f"safetools: the tools are one possible cause. This request has {tools}, and Gemini "
-            f"also answers this when their schemas have too many states. {_STATES}"
-        )
     for indexes, place in places.items():
         for wire_name in _names_at(request, *indexes):
             if tool := scope.called(wire_name):

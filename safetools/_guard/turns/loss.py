@@ -13,7 +13,7 @@ from safetools._base.policy import as_options
 from safetools._base.rule_table import PRECAUTION
 from safetools._base.turn import LossKind
 from safetools._check.tool import suspects
-from safetools._guard.refused.faults import causes_of_silence
+from safetools._guard.refused.faults import MISSING_SIGNATURE, blamed, causes_of_silence
 from safetools._guard.scope import Scope
 from safetools._guard.transcript import SentRequest
 from safetools._guard.turns.attempt import Attempt
@@ -40,6 +40,9 @@ class Loss:
         self._lost, self._verdict, self._attempts = lost, verdict, attempts or lost.number
         self._about = lost.about(verdict)
         self._advice = verdict.kind.advice
+        if verdict.turn.reason == MISSING_SIGNATURE:
+            faults = blamed(lost.sent.body, lost.sent.resource, MISSING_SIGNATURE)
+            self._advice = " ".join(map(str, faults)) or "send the model's content back as it came"
         if obstacle:
             self._advice = f"it was not won back, since {obstacle}; {self._advice}"
         if verdict.kind.name == "empty":

@@ -3,6 +3,7 @@
 import enum
 
 from safetools._base.fields import Json
+from safetools._guard.refused.faults import MISSING_SIGNATURE
 from safetools._guard.transcript import BegunCall
 from safetools._guard.turns.attempt import Attempt
 from safetools._guard.turns.leaks import may_become_a_leak
@@ -56,7 +57,7 @@ class Stream:
         if is_about_a_call and any(map(self._must_wait, attempt.calls_in_doubt())):
             return True
         if reply.has_ended or reply.is_unfinished:
-            return attempt.is_lost
+            return attempt.is_lost or reply.first.finish_reason == MISSING_SIGNATURE
         if state is State.BROKEN:
             return attempt.offers_functions
         if state is State.HANDING_ON and self._held and self._held[0][1] is State.BROKEN:
