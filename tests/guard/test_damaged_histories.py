@@ -79,11 +79,14 @@ def substance(contents):
 @st.composite
 def damaged(draw, contents):
     start = draw(st.integers(0, len(contents) - 1))
+    # Losing a call to the cut and a result to the drop leaves nothing to tell that by.
+    splits_a_turn = start and contents[start - 1]["role"] == contents[start]["role"] == "model"
     contents = contents[start : draw(st.integers(start + 1, len(contents)) | st.none())]
     drop, at = (
         draw(st.sampled_from(["", "content", "part"])),
         draw(st.integers(0, len(contents) - 1)),
     )
+    assume(not (splits_a_turn and drop))
     if drop == "content":
         del contents[at]
     elif drop == "part" and (parts := contents[at]["parts"]):
