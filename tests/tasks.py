@@ -9,7 +9,7 @@ from unittest import mock
 
 from google.genai import types
 
-from safetools import Toolbox
+from safetools import GuardedClient, Toolbox
 from safetools.testing import Call, _forms
 from safetools.testing._answers import Utterance
 
@@ -222,6 +222,11 @@ class Task:
             results = (respond or self.answer_steps)(calls)
             given = results if store else [*given, *steps, *results]
             before = {"previous_interaction_id": name} if store else {}
+
+    async def toolbox_on_interactions(self):
+        toolbox = self.box()
+        tools = toolbox.select(*OFFERED) if isinstance(self.client, GuardedClient) else FUNCTIONS
+        await self.interactions(tools=tools, respond=toolbox.respond)
 
     async def unstored_interactions(self):
         await self.interactions(store=False)

@@ -1,5 +1,6 @@
 """The Python in the README and the docs is run, a page at a time, against FakeGemini."""
 
+import asyncio
 import json
 import re
 import sys
@@ -8,12 +9,13 @@ from collections import Counter
 
 import pytest
 
-from safetools import Toolbox
+from safetools import MalformedCallError, Toolbox
 from safetools._base import log
 from safetools._base.lru import Lru
 from safetools._tools import shapes
+from safetools.testing import Collapse
 
-from support import ROOT, needs_aliases, obj, python
+from support import ROOT, httpx, needs_aliases, obj, python, sync
 from support import run as command
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -123,6 +125,41 @@ def test_a_page_shows_errors_and_events_as_they_come(run, capfd, caplog, monkeyp
     output = capfd.readouterr().out + caplog.text
     shown = [block.removesuffix("...\n") for block in blocks(text, "text")]
     assert shown and all(block in output for block in shown)
+
+
+@pytest.mark.parametrize("way", ["wait_for", "gather", "to_thread", "fastapi"])
+@sync
+async def test_the_guides_recipe_sees_a_loss_in_any_task_or_thread(run, gemini, way):
+    guide = run((ROOT / "docs/guide.md").read_text("utf-8"))
+    client = gemini.guarded(toolbox=guide.toolbox, on_malformed=guide.give_up)
+    gemini.script(*[lambda request: Collapse() if "lose" in str(request.body) else "Hi."] * 4)
+
+    async def reply(message):  # the guide's, in async code
+        try:
+            chat = guide.new_chat(client.aio)
+            return (await asyncio.wait_for(chat.send_message(message), 30)).text
+        except MalformedCallError:
+            return guide.SORRY
+
+    def in_a_thread(message):
+        return asyncio.to_thread(guide.reply, guide.new_chat(client), message)
+
+    messages = "lose", "greet"
+    if way == "fastapi":
+        app = pytest.importorskip("fastapi").FastAPI()
+        from fastapi.responses import StreamingResponse
+
+        @app.get("/{message}")
+        def answer(message: str):
+            return StreamingResponse(guide.stream_reply(guide.new_chat(client), message))
+
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as browser:
+            replies = [(await browser.get(f"http://app.invalid/{each}")).text for each in messages]
+    elif way == "wait_for":
+        replies = [await reply(each) for each in messages]
+    else:
+        replies = await asyncio.gather(*map(reply if way == "gather" else in_a_thread, messages))
+    assert replies == [guide.SORRY, "Hi."]
 
 
 def test_the_architecture_names_files_that_exist():

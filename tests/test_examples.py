@@ -23,6 +23,11 @@ OUTPUTS = {
         "POST /emails {'from': 'ann@example.com'",
         "on its way",
     ],
+    "interactions.py": [
+        *['gets {"from": "ann", "to": "bo"}', 'gets {"note": "Bo", "in": "1h"}', "Sent, and"] * 4,
+        "SchemaNameError",
+        "set_reminder: in is a Python keyword",
+    ],
     "mcp_client.py": ["'from_'", "{'output': {'from': 'example'}}"],
     "incident.py": [
         "Collapsed: malformed, after 3 attempts",

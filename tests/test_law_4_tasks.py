@@ -32,7 +32,14 @@ PLANS = st.builds(
     st.booleans(),
     st.frozensets(st.integers(0, 8), max_size=2),
 )
-CALLERS = ["automatic", "by_hand", "toolbox", "interactions", "unstored_interactions"]
+CALLERS = [
+    "automatic",
+    "by_hand",
+    "toolbox",
+    "interactions",
+    "unstored_interactions",
+    "toolbox_on_interactions",
+]
 pytestmark = [
     pytest.mark.filterwarnings("ignore:.*non-text parts"),
     pytest.mark.parametrize("caller", CALLERS),

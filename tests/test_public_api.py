@@ -59,7 +59,7 @@ FIELDS = {
     "Diagnosis": "outcome tools properties rename trials remark",
     "Trial": "purpose tools rename failed",
     "Turn": "time api model response_id outcome is_lost finish_reason tools attempt retried "
-    "tokens names label",
+    "tokens names label mends input_tokens cached_tokens",
     "testing.Call": "name args",
     "testing.Collapse": "kind",
     "testing.Failure": "status message",

@@ -6,7 +6,7 @@ from typing import Any, assert_type
 
 import mcp
 from google import genai
-from google.genai import models, types
+from google.genai import interactions, models, types
 
 import safetools
 from safetools import Finding, GuardedClient, Toolbox
@@ -50,7 +50,7 @@ with FakeGemini() as gemini, safetools.install(auto_rename=True) as installed:
 safetools.lint(Path("tools.yaml"))  # type: ignore[arg-type]
 safetools.lint(TOOLS, case="kebab")  # type: ignore[arg-type]
 GuardedClient(on_malformed="retry")  # type: ignore[arg-type]
-box.respond(types.Part(), only=3)  # type: ignore[arg-type]
+box.respond(types.Part(), only=3)  # type: ignore[call-overload]
 
 client = GuardedClient()
 talk = client.chats.create(model="m", config={"tools": box.tools})
@@ -66,3 +66,20 @@ for piece in client.models.generate_content_stream(model="m", contents=[*box.res
     assert_type(piece.function_calls, list[types.FunctionCall] | None)
 assert_type(GuardedClient(genai.Client()).aio.models, models.AsyncModels)
 plain: genai.Client = client
+
+interaction = client.interactions.create(model="m", input="Go.", tools=box.tools, stream=False)
+assert isinstance(interaction, interactions.Interaction)
+steps = [step for step in interaction.steps or () if step.type == "function_call"]
+client.interactions.create(
+    model="m",
+    input=box.respond(steps, only=box.select("send")),
+    previous_interaction_id=interaction.id or "",
+    tools=[*box.select("send"), {"type": "google_search"}],
+)
+box.respond([{"type": "function_call", "id": "1", "name": "send", "arguments": {}}])
+box.respond(["send"])  # type: ignore[list-item]
+safetools.assert_clean(box)
+
+
+async def interact(events: list[interactions.InteractionSSEEvent]) -> None:
+    await client.aio.interactions.create(model="m", input=await box.arespond(events))

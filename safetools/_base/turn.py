@@ -24,6 +24,9 @@ class Turn:
         names: `"unsafe"` if the request sent a name that a rule refuses, `"renamed"` if all such
             names had aliases, and otherwise `"clean"`. `reserved-word` does not count.
         label: The name of the deploy, by which `safetools report` compares it with others.
+        mends: The faults of the history that were mended for this attempt, such as `stray-result`.
+        input_tokens: How many of `tokens` were the request's, if the server said.
+        cached_tokens: How many of those came from a cache, if the server said.
     """
 
     time: float
@@ -39,3 +42,6 @@ class Turn:
     tokens: int | None
     names: NameSafety
     label: str = ""
+    mends: tuple[str, ...] = ()
+    input_tokens: int | None = None
+    cached_tokens: int | None = None

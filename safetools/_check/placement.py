@@ -3,8 +3,10 @@
 The drop-in, the toolbox, `safetools plan` and the lint all ask `place`, so they cannot disagree.
 """
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
+
+import humps
 
 from safetools._base.rule_table import CHECKS, Backend, Subject
 from safetools._schema import modern
@@ -13,6 +15,7 @@ from safetools._schema.snapshot import LimitError, snapshot
 from safetools._schema.to_typed import TypedForm
 from safetools._schema.typed import as_json_schema, beyond_typed_schema
 from safetools._tools.declaration import Declaration
+from safetools._tools.keys import INTERACTION_KEYS, is_client_search
 
 TYPED_FIELD, JSON_FIELD = "parameters", "parameters_json_schema"
 _PASSED_ON = ("description", "behavior", "response_json_schema", "responseJsonSchema")
@@ -90,3 +93,22 @@ def gemini_fields(declaration: Declaration, ignore: Container[str] = ()) -> dict
         except LimitError:  # the limits are for what the guard reads, and it does not read this
             fields["response_json_schema"] = response
     return {"name": declaration.name, **fields}
+
+
+def only_on_interactions(written: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of a declaration that the SDK's `FunctionDeclaration` has no place for."""
+    fields = {key: written.get(key, written.get(humps.camelize(key))) for key in INTERACTION_KEYS}
+    fields |= {"type": "tool_search", "execution": "client"} if is_client_search(written) else {}
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def interaction_fields(declaration: Declaration) -> dict[str, Any]:
+    """A declaration of any shape as Interactions take it, with its schema as JSON Schema."""
+    written = declaration.fields
+    fields = {"type": "function", "name": declaration.name, **only_on_interactions(written)}
+    if written.get("description") is not None:
+        fields["description"] = written["description"]
+    for key in declaration.schema_keys:
+        convert = as_json_schema if declaration.is_typed(key) else snapshot
+        fields["parameters"] = convert(written[key])
+    return fields

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Unpack
+from typing import Any, Unpack
 
 from safetools._base.errors import raise_errors
 from safetools._base.findings import Finding, Origin
@@ -81,20 +81,29 @@ def _findings(rule: str, defects: Iterable[Defect], policy: Policy) -> list[Find
 def lint(
     tools: AnyTools, *, policy: Policy | None = None, **options: Unpack[Options]
 ) -> list[Finding]:
-    """Every finding on `tools` as they would be sent. Needs no client, key or network."""
-    policy = resolve(policy, options)
-    checked, findings = check_set(read_tools(tools), policy)
+    """Every finding on `tools` as they would be sent. Needs no client, key or network.
+
+    A `Toolbox` is checked under its own policy, unless `policy` is given.
+    """
+    return _linted(tools, policy, options)[0]
+
+
+def _linted(tools: Any, policy: Policy | None, options: Options) -> tuple[list[Finding], Policy]:
+    is_toolbox = hasattr(type(tools), "_to_lint")  # its class would load the SDK
+    read, own = tools._to_lint() if is_toolbox else (read_tools(tools), None)
+    policy = resolve(policy or own, options)
+    checked, findings = check_set(read, policy)
     renames = RenamesInUse(policy)
     renames.add(checked)
-    return [*findings, *too_many(len(checked), policy), *renames.unused()]
+    count = 0 if is_toolbox else len(checked)  # it may hold more than one request can offer
+    return [*findings, *too_many(count, policy), *renames.unused()], policy
 
 
 def assert_clean(
     tools: AnyTools, *, policy: Policy | None = None, **options: Unpack[Options]
 ) -> None:
     """Raise `SchemaError`, or `SchemaNameError` for a name, if `lint` finds an error."""
-    policy = resolve(policy, options)
-    raise_errors(lint(tools, policy=policy), policy)
+    raise_errors(*_linted(tools, policy, options))
 
 
 def plan(

@@ -125,6 +125,7 @@ class CheckedTool:
         """This tool with only its name and schemas, and sharing nothing with the caller's."""
         given, copies = self.declaration, {k: each.graph.schema for k, each in self.schemas.items()}
         own = Declaration(given.name, copies, list(copies), given.is_gemini)
+        own.checks_itself = given.checks_itself
         return CheckedTool(own, self.plan, [], self.schemas, self.move)
 
     def renames(self) -> Iterator[Rename]:

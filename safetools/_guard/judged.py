@@ -13,7 +13,7 @@ from safetools._base.fields import Json, each
 from safetools._base.turn import Api, NameSafety
 from safetools._guard.exchange import Exchange
 from safetools._guard.flow import Deadline, Errand, Flow, Received
-from safetools._guard.transcript import Reply
+from safetools._guard.transcript import Reply, SentRequest
 from safetools._guard.turns.attempt import Attempt
 from safetools._guard.turns.feedback import Feedback, feedback_on
 from safetools._guard.turns.loss import Loss, end_unretried
@@ -53,7 +53,7 @@ class JudgedExchange(Exchange):
         """The caller's next chunks in original names. `is_last` if the server sends no more."""
         raise NotImplementedError
 
-    def _with_feedback(self, lost: Attempt, feedback: Feedback, /) -> Json:
+    def _with_feedback(self, lost: Attempt, feedback: Feedback, /) -> SentRequest:
         """A request that goes on from that of `lost` with what the model is told."""
         raise NotImplementedError
 
@@ -169,9 +169,10 @@ class JudgedExchange(Exchange):
             latest.count(retried=decision.action is Action.RETRY, first=first, is_taken=is_won)
             if decision.action is not Action.RETRY:
                 break
-            body = self._with_feedback(latest, feedback_on(latest, self._past))
-            received = yield Errand(body, self._deadline.begin_retry())
-            attempts.append(latest := self._read_retry(latest.followed_by(body), received))
+            sent = self._with_feedback(latest, feedback_on(latest, self._past))
+            received = yield Errand(sent.body, self._deadline.begin_retry())
+            latest = self._read_retry(Attempt(first.scope, sent, latest.number + 1), received)
+            attempts.append(latest)
         if latest.reply.is_unfinished and received.status:
             about = {"attempt": latest.number, "status": received.status}
             self.guard.record("failed_retry", *self.asked, about)

@@ -8,6 +8,7 @@ from safetools._base.locks import lazy
 from safetools._base.log import first_time, log
 from safetools._base.turn import NameSafety
 from safetools._check.tool import CheckedTool
+from safetools._tools.keys import BUILTINS, squashed
 
 _serial_numbers = itertools.count()
 
@@ -20,6 +21,7 @@ class OtherTools:
     builtins: bool = False
     has_unlisted_names: bool = False  # the model may call them, as it does those of Computer Use
     has_effects: bool = False  # the server may act for the model, as on an MCP server
+    finds_tools: bool = False  # a tool search is among them
 
     def __or__(self, other: "OtherTools") -> "OtherTools":
         return OtherTools(
@@ -27,10 +29,24 @@ class OtherTools:
             self.builtins or other.builtins,
             self.has_unlisted_names or other.has_unlisted_names,
             self.has_effects or other.has_effects,
+            self.finds_tools or other.finds_tools,
         )
 
 
 _NO_OTHERS = OtherTools()
+
+
+def builtins(kinds: Iterable[object]) -> OtherTools:
+    """Built-in tools, by their keys or types."""
+    names = set(map(squashed, kinds))
+    return OtherTools(
+        builtins=bool(names),
+        has_unlisted_names=any(
+            name.startswith(("computer", "mcp", "toolsearch")) for name in names
+        ),
+        has_effects=any(name.startswith("mcp") or name not in BUILTINS for name in names),
+        finds_tools="toolsearch" in names,
+    )
 
 
 class KnownTools:

@@ -1,7 +1,7 @@
 """Checks and translates the frames of one websocket: a Live session, or a live interaction."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 from safetools._base.errors import SchemaError, TranslationError
@@ -14,13 +14,13 @@ from safetools._guard.exchange import parsed
 from safetools._guard.generate.editing import error_response
 from safetools._guard.generate.media import without_misplaced_media
 from safetools._guard.generate.parts import AnswerParts, HistoryParts
-from safetools._guard.generate.reading import finish_reason, note_call, note_part
+from safetools._guard.generate.reading import TOKEN_FIELDS, finish_reason, note_call, note_part
 from safetools._guard.generate.request import tools_to_wire
 from safetools._guard.guard import Guard
 from safetools._guard.interactions.editing import error_step
 from safetools._guard.interactions.events import Events
 from safetools._guard.interactions.reading import note_event
-from safetools._guard.interactions.steps import Steps
+from safetools._guard.interactions.steps import Steps, builtins_among, is_function, tools_in
 from safetools._guard.known import NO_TOOLS, UNSEEN, KnownTools
 from safetools._guard.scope import IsNotMade, Scope
 from safetools._guard.transcript import BegunCall, Expectation, Reply, SentRequest
@@ -230,7 +230,7 @@ class _LiveSession:
 
     def _judge(self, frame: Any, scope: Scope) -> _Corrections:
         content, reply = get(frame, "serverContent"), self._turns.reply
-        reply.note_usage(None, get(frame, "usageMetadata"), "totalTokenCount")
+        reply.note_usage(None, get(frame, "usageMetadata"), TOKEN_FIELDS)
         for call in each(frame, "toolCall", "functionCalls"):
             note_call(reply.first, call)
         for part in each(content, "modelTurn", "parts"):
@@ -259,6 +259,11 @@ def _without_calls(frame: Json, wrong: set[int]) -> Json | None:
     return frame if has_calls else without(frame, "toolCall") or None
 
 
+def _tools_offered_by(event: Json) -> Iterator[list[Json]]:
+    for holder in (event, *each(event, "input")):
+        yield from filter(None, (tools_in(holder, f) for f in ("tools", "added_tools", "result")))
+
+
 class _LiveInteraction:
     """The websocket of an interaction.
 
@@ -284,8 +289,10 @@ class _LiveInteraction:
     def _event_to_wire(self, event: Json) -> Any:
         if event.get("event_type") == "interaction.connect":
             self._attach(event)
-        if functions := [tool for tool in each(event, "tools") if tool.get("type") == "function"]:
-            self._steps.declare(self._guard.checker.check(functions, is_gemini=False))
+        for tools in _tools_offered_by(event):
+            known = self._guard.checker.check(list(filter(is_function, tools)), is_gemini=False)
+            self._steps.declare(known.beside(builtins_among(tools)))
+        if any(map(is_function, each(event, "tools"))):
             self._sent = SentRequest("live", str(event.get("model") or ""), event)
         if event.get("event_type") == "function_result":
             self._turns.after_result([event.get("name")])

@@ -9,6 +9,10 @@ from typing import Any, Literal, NamedTuple
 from safetools._base.fields import Json
 from safetools._base.turn import Api
 
+# A stream's `step.start` has a call without its arguments. Under this key, a guarded client gives
+# that object a `BegunCall`, which gains them as they come.
+STREAMED = "_safetools_call"
+
 
 class Expectation(NamedTuple):
     """What a request allows and demands of the model."""
@@ -36,6 +40,7 @@ class SentRequest(NamedTuple):
     expectation: Expectation = Expectation()
     has_run: Container[str] = ()  # the tools whose results the model has just had
     obstacle: str = ""  # why it can never be sent again
+    mends: tuple[str, ...] = ()  # the faults that were mended for this sending of it
 
     @property
     def model(self) -> str:
@@ -107,6 +112,25 @@ class Transcript:
         return any(call.is_whole for call in self.calls)
 
 
+class TokenFields(NamedTuple):
+    """An API's names for the counts in a usage."""
+
+    total: str
+    input: str
+    cached: str
+
+
+class Tokens(NamedTuple):
+    """The counts that a `Turn` has, each if the server has said it."""
+
+    total: int | None = None
+    input: int | None = None
+    cached: int | None = None
+
+
+_NO_FIELDS, _NO_TOKENS = TokenFields("", "", ""), Tokens()
+
+
 @dataclass
 class Reply:
     """What one attempt has brought back so far. Each API has a function that fills it."""
@@ -117,8 +141,8 @@ class Reply:
     )
     response_id: str | None = None
     usage: Json | None = None  # in the API's own form
-    tokens: int | None = None
-    earlier_tokens: int = 0  # of the requests that this one continues
+    token_fields: TokenFields = _NO_FIELDS
+    earlier_tokens: Tokens = _NO_TOKENS  # of the requests that this one continues
     has_parts: bool = False  # thoughts count too
     is_stream: bool = False
     is_final: bool = False  # nothing more will come
@@ -134,14 +158,17 @@ class Reply:
     def calls(self) -> list[BegunCall]:
         return [call for said in self.candidates.values() for call in said.calls]
 
-    def note_usage(self, response_id: object, usage: object, total: str) -> None:
-        """`total` is the API's name for all the tokens of a `usage`."""
+    def note_usage(self, response_id: object, usage: object, fields: TokenFields) -> None:
         if isinstance(response_id, str):
             self.response_id = response_id
         if isinstance(usage, dict):
-            self.usage = usage
-            if isinstance(tokens := usage.get(total), int):
-                self.tokens = self.earlier_tokens + tokens
+            self.usage, self.token_fields = usage, fields
+
+    @property
+    def tokens(self) -> Tokens:
+        own = map((self.usage or {}).get, self.token_fields)
+        counts = zip(own, self.earlier_tokens, strict=True)
+        return Tokens(*(n + (before or 0) if type(n) is int else before for n, before in counts))
 
     @property
     def has_ended(self) -> bool:

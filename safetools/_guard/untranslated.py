@@ -8,7 +8,7 @@ from collections.abc import Container, Iterator
 from typing import Any
 
 from safetools._base.errors import raise_errors
-from safetools._base.fields import GROUP_KEYS, listed
+from safetools._base.fields import GROUP_KEYS, each, listed
 from safetools._base.rule_table import NO_KNOWN_FAILURE, property_rule
 from safetools._check.tool import forbidden_renames
 from safetools._guard.guard import Guard
@@ -70,7 +70,12 @@ def _declarations(body: Any, apart_from: Container[int]) -> Iterator[tuple[list[
                 continue
             elif _is_function(item, is_in_tools):
                 functions.append(item if "name" in item else {"name": item.get("type", ""), **item})
-            elif not _is_result(item):
+            elif _is_result(
+                item
+            ):  # which is the user's data, but for the tools that a search found
+                found = each(item, "result") if isinstance(item.get("result"), list) else []
+                pending.append(([one for one in found if _is_function(one, False)], False))
+            else:
                 for key, member in item.items():
                     if key in GROUP_KEYS:
                         gemini += listed(member)
@@ -84,7 +89,7 @@ def _declarations(body: Any, apart_from: Container[int]) -> Iterator[tuple[list[
 
 def _is_result(item: dict[str, Any]) -> bool:
     kind = str(item.get("type", item.get("event_type")))
-    return kind.endswith("_result") and kind != "tool_search_result"
+    return kind.endswith("_result")
 
 
 def _is_function(item: dict[str, Any], is_in_tools: bool) -> bool:

@@ -15,7 +15,7 @@ from safetools._base.locks import lazy
 from safetools._base.log import log
 from safetools._base.policy import Policy, unknown
 from safetools._base.rule_table import RULES, Defect, Field
-from safetools._check.placement import gemini_fields
+from safetools._check.placement import gemini_fields, only_on_interactions
 from safetools._check.sets import check_set, duplicates
 from safetools._check.tool import CheckedTool, not_ignored
 from safetools._guard.arguments import ArgumentChecker
@@ -69,7 +69,9 @@ def register(
     findings = [each for each in findings if RULES[each.rule].field is not Field.TYPED]
 
     def function_declaration(declaration: Declaration) -> types.FunctionDeclaration:
-        return types.FunctionDeclaration.model_validate(gemini_fields(declaration, policy.ignore))
+        made = types.FunctionDeclaration.model_validate(gemini_fields(declaration, policy.ignore))
+        vars(made).update(only_on_interactions(declaration.fields))  # which generate does not send
+        return made
 
     registered = []
     unheld: list[Finding] = []

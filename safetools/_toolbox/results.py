@@ -1,5 +1,6 @@
-"""Makes a function response of what a handler returns, with its media beside the JSON."""
+"""Makes a function's result of what a handler returns, with its media beside the JSON."""
 
+import base64
 import email.message
 import json
 from typing import Any, NamedTuple
@@ -7,10 +8,12 @@ from typing import Any, NamedTuple
 import pydantic
 from google.genai import types
 
-from safetools._base.fields import keys_in
+from safetools._base.fields import Json, keys_in, listed
 from safetools._base.log import log
 from safetools._base.names import quoted
+from safetools._check.placement import interaction_fields
 from safetools._guard.generate.media import MEDIA_TYPES
+from safetools._tools.shapes import read_tools
 
 MAX_MEDIA_BYTES = 10_000_000  # of one result; as base64 it still fits a request of 20 MB
 
@@ -87,9 +90,49 @@ class WithMedia(NamedTuple):
     attachments: Attachments
 
 
-def output_part(call: types.FunctionCall, value: Any) -> types.Part:
-    if not isinstance(value, WithMedia):
-        value = WithMedia(value, Attachments(call.name or ""))
+class Answer(NamedTuple):
+    """Makes the result of one call, in the form that it was asked in: a part, a step or an event.
+
+    A tool that `is_search` gives declarations.
+    """
+
+    call: types.FunctionCall
+    form: str = "part"
+    is_search: bool = False
+
+    def error(self, text: str) -> Any:
+        if self.form == "part":
+            return _part(self.call, {"error": text}, None)
+        return {**self._step(text), "is_error": True}
+
+    def output(self, value: Any) -> Any:
+        if self.form != "part" and (found := self._found_tools(value)) is not None:
+            return self._step(found)
+        if not isinstance(value, WithMedia):
+            value = WithMedia(value, Attachments(self.call.name or ""))
+        output, media = _as_json(self.call, value), value.attachments.parts
+        if self.form == "part":
+            return _part(self.call, {"output": output}, media or None)
+        # To that API, a list is one of content blocks.
+        text = output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)
+        if media:
+            return self._step([{"type": "text", "text": text}, *map(_content_block, media)])
+        return self._step(output if isinstance(output, dict) else text)
+
+    def _step(self, result: Any) -> Json:
+        kind = {"type" if self.form == "step" else "event_type": "function_result"}
+        return {**kind, "call_id": self.call.id, "name": self.call.name, "result": result}
+
+    def _found_tools(self, value: Any) -> list[Json] | None:
+        """The declarations that a search has given, if that is what `value` is."""
+        items = listed(value) if not isinstance(value, WithMedia) else []
+        if not items or not (self.is_search or all(isinstance(one, types.Tool) for one in items)):
+            return None
+        tools = read_tools(items)
+        return None if tools.findings else list(map(interaction_fields, tools.declarations))
+
+
+def _as_json(call: types.FunctionCall, value: WithMedia) -> Any:
     try:
         output = _ANY.dump_python(_without_media(*value), mode="json", by_alias=True)
         output = json.loads(json.dumps(output), parse_constant=str)  # JSON has no NaN or Infinity
@@ -97,13 +140,20 @@ def output_part(call: types.FunctionCall, value: Any) -> types.Part:
         raise TypeError(f"the result of {quoted(call.name)} is not JSON: {error}") from error
     # Gemini 3 takes a `$ref` in a result for a reference to one of its parts, and gives a 400:
     # https://github.com/vercel/ai/issues/14369
-    if "$ref" in keys_in(output):
-        output = json.dumps(output, ensure_ascii=False)
-    return _part(call, {"output": output}, value.attachments.parts or None)
+    return json.dumps(output, ensure_ascii=False) if "$ref" in keys_in(output) else output
 
 
-def error_part(call: types.FunctionCall, text: str) -> types.Part:
-    return _part(call, {"error": text}, None)
+def _content_block(part: types.FunctionResponsePart) -> Json:
+    """Media as Interactions have it."""
+    blob, file = part.inline_data, part.file_data
+    mime_type = getattr(blob or file, "mime_type", None) or ""
+    content = (blob and blob.data) or b""
+    if blob and mime_type == "text/plain":
+        return {"type": "text", "text": content.decode()}
+    kind = mime_type.partition("/")[0]
+    block = {"type": kind if kind in ("image", "audio", "video") else "document"}
+    source = {"uri": file.file_uri} if file else {"data": base64.b64encode(content).decode()}
+    return {**block, **source, **({"mime_type": mime_type} if mime_type else {})}
 
 
 def _without_media(value: Any, attachments: Attachments) -> Any:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar, Unpack
+from typing import Any, TypeVar, Unpack, overload
 
 from google.genai import types
 
@@ -16,7 +16,15 @@ from safetools._base.policy import Options, Policy, own_or_launchers
 from safetools._base.rule_table import RULES
 from safetools._check.sets import too_many
 from safetools._files.loading import read_path, refuse_if_cut_off
-from safetools._toolbox.dispatch import Calls, Dispatch, OnError, Only, run_in_order, run_together
+from safetools._toolbox.dispatch import (
+    Calls,
+    Dispatch,
+    OnError,
+    Only,
+    Steps,
+    run_in_order,
+    run_together,
+)
 from safetools._toolbox.handlers import Fallback, Handler, dict_handler, fallback_handlers
 from safetools._toolbox.mcp import mcp_handler
 from safetools._toolbox.registered import (
@@ -38,6 +46,7 @@ F = TypeVar("F", bound=Fallback)
 # The SDK asks for lists of unions, which a type checker takes no plain `list[types.Tool]` for.
 Tools = list[Any]
 Parts = list[types.Part | Any]
+ResultSteps = list[Any]  # of dicts
 
 _NAME_THE_SERVER = (
     "to replace a server's earlier session, give `add_mcp` the same `server=` each time"
@@ -153,7 +162,7 @@ class Toolbox:
 
     @property
     def tools(self) -> Tools:
-        """A fresh `list[types.Tool]` of every tool, for a request's `config`."""
+        """A fresh `list[types.Tool]` of every tool, for a `config` or a guarded interaction."""
         return self._hand_out(self._contents.tools)
 
     def select(self, *names: str) -> Tools:
@@ -183,12 +192,27 @@ class Toolbox:
         self._change(lambda contents: replace(contents, fallback=handlers))
         return function
 
-    def respond(self, calls: Calls, *, only: Only = None, on_error: OnError | None = None) -> Parts:
-        """Validate and run a turn's calls, in order, and return one function response for each.
+    @overload
+    def respond(
+        self, calls: Calls, *, only: Only = None, on_error: OnError | None = None
+    ) -> Parts: ...
+
+    @overload
+    def respond(
+        self, calls: Steps, *, only: Only = None, on_error: OnError | None = None
+    ) -> ResultSteps: ...
+
+    def respond(
+        self, calls: Calls | Steps, *, only: Only = None, on_error: OnError | None = None
+    ) -> list[Any]:
+        """Validate and run a turn's calls, in order, and return one result for each.
 
         Wrong arguments, an unknown tool and a `ToolError` give an error result.
 
         Args:
+            calls: A response's `function_calls`, which get parts. Or an interaction's steps of the
+                type `function_call`, or all the events of its stream, which get `function_result`
+                steps.
             only: The tools that may run, as names or as `select` gave them. Any other is unknown.
                 A guarded client's own toolbox needs none, to refuse what a request did not offer.
             on_error: Turns any other exception into text for the model. Without it, that is raised,
@@ -198,11 +222,26 @@ class Toolbox:
         dispatch.refuse_async_handlers()
         return run_in_order(dispatch.jobs(), on_error)
 
+    @overload
     async def arespond(
         self, calls: Calls, *, only: Only = None, on_error: OnError | None = None
-    ) -> Parts:
+    ) -> Parts: ...
+
+    @overload
+    async def arespond(
+        self, calls: Steps, *, only: Only = None, on_error: OnError | None = None
+    ) -> ResultSteps: ...
+
+    async def arespond(
+        self, calls: Calls | Steps, *, only: Only = None, on_error: OnError | None = None
+    ) -> list[Any]:
         """Like `respond`, but the calls run concurrently, and plain handlers in threads."""
         return await run_together(Dispatch(calls, self._contents, only).jobs, on_error)
+
+    def _to_lint(self) -> tuple[ToolSet, Policy]:
+        """What `lint` and `assert_clean` check for a toolbox."""
+        checked = (tool.checked for tool in self._contents.tools if tool.checked)
+        return ToolSet([tool.declaration for tool in checked], is_measured=True), self._policy
 
     def _names_seen(self, server: Source) -> set[str]:
         """Every name that a server has had. A session with no tools left is forgotten."""

@@ -18,7 +18,9 @@ _OTHER_KEYS = frozenset(
         *("response_json_schema", "responseJsonSchema", "outputSchema", "output_schema"),
     }
 )
-DECLARATION_KEYS = _OTHER_KEYS | set(SCHEMA_KEYS)
+# What a declaration can say on Interactions, and not on generate.
+INTERACTION_KEYS = ("defer_loading", "short_description", "execution")
+DECLARATION_KEYS = _OTHER_KEYS | {*SCHEMA_KEYS, *INTERACTION_KEYS}
 _ARGUMENT_KEYS = frozenset(
     {"properties", "params", "schema", "arguments", "args", "argsschema", "input", "inputs"}
 )
@@ -33,6 +35,12 @@ BUILTINS = frozenset(
 
 def squashed(key: object) -> str:
     return str(key).replace("_", "").lower()
+
+
+def is_client_search(fields: Mapping[str, Any]) -> bool:
+    """Whether this is a tool search that the client runs, which makes it a function."""
+    has_its_marks = fields.get("execution") == "client" or fields.get("parameters")
+    return fields.get("type") == "tool_search" and bool(has_its_marks)
 
 
 def is_extension(key: object) -> bool:

@@ -22,6 +22,7 @@ from safetools._tools.keys import (
     SCHEMA_KEYS,
     has_group_key,
     is_builtin,
+    is_client_search,
     is_extension,
     misspelt_schema_key,
     squashed,
@@ -232,7 +233,7 @@ SHAPES = [
     ),
     # A tool search that the client runs, which makes it a function
     Shape(
-        lambda fields: fields.get("type") == "tool_search" and fields.get("parameters"),
+        is_client_search,
         lambda reader, fields: reader.declaration(
             {"name": "tool_search", **fields}, is_gemini=False
         ),

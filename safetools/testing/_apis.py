@@ -24,6 +24,7 @@ _ONLY_ACKNOWLEDGED = (
     "cachedContents",
     "auth_tokens",
     "agents",
+    "templates",
     "triggers",
     "validateReinforcementTuningReward",
 )
@@ -44,9 +45,19 @@ def declarations_in(value: Any) -> Iterator[Json]:
     elif isinstance(value, dict) and "tools" in value:
         for tool in each(value, "tools"):
             yield from each(tool, "functionDeclarations")
-            yield from [tool] if tool.get("type") == "function" else declarations_in(tool)
+            yield from [tool] if _is_function(tool) else declarations_in(tool)
     elif isinstance(value, dict):
         yield from declarations_in([v for k, v in value.items() if k not in _WITHOUT_TOOLS])
+
+
+def _is_function(tool: Json) -> bool:
+    return tool.get("type") == "function" or tool.get("execution") == "client"
+
+
+def _added_by_steps(request: Json) -> list[Json]:
+    results = (step.get("result") for step in each(request, "input"))
+    tools = each(request, "input", "added_tools") + each([r for r in results if type(r) is list])
+    return list(filter(_is_function, tools))
 
 
 def _model_in(request: Request) -> str:
@@ -193,7 +204,7 @@ class Apis:
 
     def _create_interaction(self, request: Request) -> Served:
         body = request.body
-        declarations = list(declarations_in(body))  # those of earlier interactions do not hold
+        declarations = [*declarations_in(body), *_added_by_steps(body)]  # but no earlier ones
         turn = self._model.answer(
             request,
             declarations,
@@ -234,7 +245,7 @@ class Apis:
 
 def refusals(declarations: list[Json], backend: Backend, *, is_live: bool) -> Iterator[str]:
     """Each fault in the declarations of a request, as they were sent."""
-    sent = [each for each in declarations if each.get("type") != "function"]  # no interaction's
+    sent = [each for each in declarations if not _is_function(each)]  # no interaction's
     if is_live:  # which ignores the JSON field
         sent = [{key: each.get(key) for key in ("name", "parameters")} for each in sent]
     tools, findings = check_set(read_tools({"function_declarations": sent}), Policy())

@@ -33,7 +33,14 @@ def test_a_line_is_the_turn_with_a_version_and_holds_nothing_that_was_said(gemin
     gemini.script(Collapse(), ["secret", Call("send", {"from_": "secret"})])
     ask(client, SEND, contents="secret")
     assert recorded(file) == [
-        {"version": 1, "type": "turn", **dataclasses.asdict(turn), "tools": ["send"], **more}
+        {
+            "version": 1,
+            "type": "turn",
+            **dataclasses.asdict(turn),
+            "tools": ["send"],
+            "mends": [],
+            **more,
+        }
         for turn, more in zip(turns, [{}, {"first": "malformed", "is_taken": True}], strict=True)
     ]
     assert len(turns) == 2 and "secret" not in file.read_text()

@@ -1,8 +1,11 @@
 """Every path by which a client can send a declaration is translated, or at least checked."""
 
+import importlib
 import inspect
 import json
+import pkgutil
 import re
+import typing
 
 import pytest
 from google import genai
@@ -12,7 +15,7 @@ from google.genai.live import AsyncSession
 from safetools import SchemaNameError
 from safetools.testing import FakeGemini
 
-from support import HAS_INTERACTIONS, IS_OLD_SDK, ROOT, config, obj, sync
+from support import HAS_INTERACTIONS, IS_OLD_SDK, ROOT, config, needs_interactions, obj, sync
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*[Ee]xperimental")
 
@@ -211,6 +214,23 @@ async def interaction_then_websocket(api):
     return [(call.name, call.arguments)]
 
 
+@path(TRANSLATED, "`interactions`", vertex=[False], is_in_sdk=not IS_OLD_SDK)
+async def client_side_tool_search(api):
+    search = {"type": "tool_search", "execution": "client", **DECLARATION}
+    return steps(await done(api.interactions.create(model="m", input="go", tools=[search])))
+
+
+@path(TRANSLATED, "`interactions`", vertex=[False], is_in_sdk=not IS_OLD_SDK)
+async def tool_in_a_step(api):
+    added = {"type": "system_input", "added_tools": [FUNCTION]}
+    found = {"type": "function_result", "call_id": "1", "result": [FUNCTION]}
+    calls = []
+    for step in (added, found):
+        calls.append(steps(await done(api.interactions.create(model="m", input=[step, STEPS[-1]]))))
+    assert calls[0] == calls[1]
+    return calls[0]
+
+
 @path(CHECKED_ONLY, "`auth_tokens`", vertex=[False])
 async def auth_token(api, declaration):
     constraints = {"model": "m", "config": config(declaration)}
@@ -267,13 +287,22 @@ async def unknown_field(api, declaration):
     await done(api.models.count_tokens(model="m", contents="go", config={"http_options": options}))
 
 
-@path(CHECKED_ONLY, "Any other route or field", vertex=[False], is_in_sdk=not IS_OLD_SDK)
-async def client_side_tool_search(api, declaration):
-    await done(
-        api.interactions.create(
-            model="m", input="go", tools=[{"type": "tool_search", **declaration}]
-        )
-    )
+@path(CHECKED_ONLY, "`agents`", vertex=[False], is_in_sdk=not IS_OLD_SDK)
+async def agent_template(api, declaration):
+    await done(api.agents.templates.create(id="a", tools=[{"type": "function", **declaration}]))
+
+
+@path(
+    CHECKED_ONLY,
+    "Tools sent on `interactions.connect`",
+    vertex=[False],
+    modes=["async"],
+    is_in_sdk=not IS_OLD_SDK,
+)
+async def search_result_on_the_websocket(api, declaration):
+    found = [{"type": "function", **declaration}]
+    async with api.interactions.connect("i") as socket:
+        await socket.send([{"event_type": "function_result", "call_id": "1", "result": found}])
 
 
 async def run(gemini, vertex, mode, function, *arguments, **policy):
@@ -388,6 +417,41 @@ def test_every_field_that_holds_tools_is_classified():
         *("LiveConnectConfig", "LiveClientSetup", "LiveClientContextUpdate"),
         *("LiveClientContextUpdateTools", "ReinforcementTuningExample"),
     }
+
+
+def classes_in(annotation):
+    value = getattr(annotation, "__value__", None)  # of a type alias
+    for inner in (*typing.get_args(annotation), *filter(None, [value])):
+        yield from classes_in(inner)
+    yield from [annotation] * inspect.isclass(annotation)
+
+
+@needs_interactions
+def test_every_field_of_interactions_that_holds_a_declaration_is_classified():
+    package = importlib.import_module("google.genai._gaos.types")
+    names = (each.name for each in pkgutil.walk_packages(package.__path__, f"{package.__name__}."))
+    models = (model for name in names for model in vars(importlib.import_module(name)).values())
+    holders = {
+        f"{model.__name__}.{field}"
+        for model in filter(inspect.isclass, models)
+        for field, about in getattr(model, "model_fields", {}).items()
+        if {"Function", "ToolSearch"} & {each.__name__ for each in classes_in(about.annotation)}
+    }
+    translated = {
+        *("CreateModelInteraction.tools", "CreateAgentInteraction.tools", "Interaction.tools"),
+        *("SystemInputStep.added_tools", "SystemInputStep.removed_tools"),
+        *(
+            f"{result}{form}.result"
+            for result in ("FunctionResult", "ToolSearchResult", "MCPServerToolResult")
+            for form in ("Step", "Delta")
+        ),
+    }
+    checked_only = {
+        *("Agent.tools", "AgentUpdate.tools", "AgentTemplate.tools", "AgentTemplateUpdate.tools"),
+        *("AgentTemplateCreateParams.tools", "CreateInteractionEvent.tools"),
+        "InteractionConfigUpdate.tools",
+    }
+    assert holders and holders <= translated | checked_only
 
 
 @pytest.mark.skipif(not (IS_OLD_SDK and HAS_INTERACTIONS), reason="about google-genai 2.x")

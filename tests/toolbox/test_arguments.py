@@ -3,7 +3,6 @@
 import json
 import random
 
-import pydantic
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -173,9 +172,9 @@ def test_refused_arguments_are_logged_by_path_and_never_by_value(logs):
 
 
 def test_a_misshapen_call_is_an_error_without_its_values():
-    with pytest.raises(pydantic.ValidationError, match="arguments") as caught:
+    with pytest.raises(TypeError, match="arguments") as caught:
         Toolbox(tool()).respond([{"name": "t", "arguments": {"card": "4242"}, "args": "4242"}])
-    assert "4242" not in f"{caught.value} {caught.value.errors()} {caught.value.__context__}"
+    assert "4242" not in f"{caught.value} {caught.value.__context__}"
 
 
 INTEGERS, NUMBERS = ({"type": "array", "items": {"type": kind}} for kind in ("integer", "number"))

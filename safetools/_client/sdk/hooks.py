@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from safetools._client.sdk import arguments, chats, http_client, rest, websocket
+from safetools._client.sdk import arguments, chats, http_client, interactions, rest, websocket
 
 __all__ = ["HOOKS", "AsyncClient", "BaseApiClient", "Client", "Exit", "Hook", "Use", "hooks"]
 
@@ -49,6 +49,10 @@ class Hook(NamedTuple):
     def name(self) -> str:
         return self.place.rpartition(".")[2].rpartition(":")[2]
 
+    def is_member_of(self, owner: type) -> bool:
+        """Whether `owner` is the class that has the name. This imports nothing."""
+        return f"google.genai.{self.place}" == f"{owner.__module__}:{owner.__name__}.{self.name}"
+
     @property
     def is_imported(self) -> bool:
         return f"google.genai.{self.place.partition(':')[0]}" in sys.modules
@@ -67,6 +71,7 @@ class Hook(NamedTuple):
 REST, HTTP, WEBSOCKET = Exit
 _API = "_api_client:BaseApiClient"
 _CONFIGURATION = "_gaos.sdkconfiguration:SDKConfiguration"
+_INTERACTIONS = "_gaos.google_genai:{}GeminiNextGenInteractions"
 # Before 2.9, closing a client reads this too, which must not be refused.
 _GENERATED_CLIENT = ["_nextgen_client"] if importlib.util.find_spec("google.genai._gaos") else []
 
@@ -111,6 +116,13 @@ HOOKS = (
     # A client that has used interactions keeps its HTTP clients here, so `install` patches these.
     Hook(HTTP, f"{_CONFIGURATION}.client", Use.ATTRIBUTE, http_client.guarded, "patch"),
     Hook(HTTP, f"{_CONFIGURATION}.async_client", Use.ATTRIBUTE, http_client.guarded_async, "patch"),
+    *(
+        Hook(
+            HTTP, f"{_INTERACTIONS.format(kind)}.{method}", Use.TOOLS, interactions.call_with_steps
+        )
+        for kind in ("", "Async")
+        for method in ("create", "get")
+    ),
     Hook(HTTP, "_gaos.errors:GenAiDefaultError"),
     Hook(HTTP, "_gaos.lib.compat_errors:wrap_sdk_error"),
     *(

@@ -4,6 +4,7 @@ The proxy stands in for `BaseApiClient`. Chats, automatic function calling and M
 and so see original names for free.
 """
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
@@ -108,34 +109,37 @@ def enter(hook: Hook, require: Require, read: Callable[[], Any]) -> Any:
 
 def _taking_any_tool(resource: Any) -> Any:
     """A resource such as `client.models`, with the hooks on its methods that take tools."""
-    if (subclass := _SUBCLASSES.get(type(resource))) and guard_of(resource):
+    kind: type = type(resource)
+    if (subclass := _with_tool_methods(kind)) and guard_of(resource):
         resource.__class__ = subclass
     return resource
+
+
+@functools.lru_cache(maxsize=256)  # each mock has a class of its own
+def _with_tool_methods(owner: type) -> type | None:
+    own = [hook for hook in hooks("proxy", Use.TOOLS) if hook.is_member_of(owner)]
+    methods = {hook.name: _ToolMethod(hook) for hook in own if hasattr(owner, hook.name)}
+    return type(owner.__name__, (owner,), methods) if methods else None
 
 
 class _ToolMethod:
     """A method that takes tools. It wraps what the SDK's class has, be that a tracer or a mock."""
 
     def __init__(self, hook: Hook) -> None:
-        self._owner, self._name = hook.owner, hook.name
         self._wrap: Any = hook.wrap
+
+    def __set_name__(self, subclass: type, name: str) -> None:
+        self._subclass, self._name = subclass, name
 
     def __get__(self, resource: Any, subclass: type) -> Any:
         if resource is None:
-            return getattr(self._owner, self._name)
+            return getattr(self._subclass.__base__, self._name)
 
         def call(method: Any, instance: object, args: Any, kwargs: Any) -> Any:
             return _taking_any_tool(self._wrap(guard_of(resource), method, *args, **kwargs))
 
-        own = getattr(super(_SUBCLASSES[self._owner], resource), self._name)
+        own = getattr(super(self._subclass, resource), self._name)
         return wrapt.FunctionWrapper(own, call)
-
-
-_SUBCLASSES: dict[type, type] = {}
-for _hook in hooks("proxy", Use.TOOLS):
-    if isinstance(_owner := _hook.owner, type) and hasattr(_owner, _hook.name):
-        _subclass = _SUBCLASSES.setdefault(_owner, type(_owner.__name__, (_owner,), {}))
-        setattr(_subclass, _hook.name, _ToolMethod(_hook))
 
 
 def _with_entrances(cls: C) -> C:

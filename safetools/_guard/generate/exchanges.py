@@ -81,9 +81,9 @@ class GenerateExchange(JudgedExchange):
 
     def send(self) -> Flow[Received]:
         first = self._first
-        received, sent = yield from mending.send_mended(first.sent, first.scope, self._deadline)
-        if sent.faults:
-            self.body, first.sent = sent.body, first.sent._replace(body=sent.body)
+        received, first.sent = yield from mending.send_mended(
+            first.sent, first.scope, self._deadline
+        )
         return received
 
     def notes(self, rejection: str) -> Iterable[str]:
@@ -100,28 +100,27 @@ class GenerateExchange(JudgedExchange):
 
     def _signed(self) -> Flow[Received | None]:
         """Send the request again, mended. If that is served, it becomes the first attempt."""
-        scope, sent = self._first.scope, self._first.sent
-        mended = mending.mend(sent, MISSING_SIGNATURE)
+        scope, mended = self._first.scope, mending.mend(self._first.sent, MISSING_SIGNATURE)
         if not (mended.faults and mending.may_mend(scope, self._deadline)):
             return None
-        received = yield Errand(mended.body, self._deadline.begin_retry())
-        again = self._read_retry(Attempt(scope, sent._replace(body=mended.body)), received)
+        received = yield Errand(mended.sent.body, self._deadline.begin_retry())
+        again = self._read_retry(Attempt(scope, mended.sent), received)
         if again.reply.is_unfinished or again.reply.first.finish_reason == MISSING_SIGNATURE:
             return None
-        mending.note_mend(mended, sent, scope)
+        mending.note_mend(mended, scope)
         self._first = self._taken = again
         again.last_chunk = next(reversed(received.chunks), None)
         return received
 
-    def _with_feedback(self, lost: Attempt, feedback: Feedback) -> Json:
+    def _with_feedback(self, lost: Attempt, feedback: Feedback) -> SentRequest:
         """After silence, the faults that may have caused it are mended too."""
-        body = lost.sent.body
+        sent = lost.sent._replace(mends=())
         if lost.outcome.kind.name == "empty":
             mended = mending.mend(lost.sent)
             if any(each.fault.can_be_silent for each in mended.faults):
-                mending.log_mends(mended.faults, lost.sent.model)
-                body = mended.body
-        return editing.with_feedback(body, feedback)
+                mending.log_mends(mended)
+                sent = mended.sent
+        return sent._replace(body=editing.with_feedback(sent.body, feedback))
 
     def restore(self, text: str) -> Flow[Received | None]:
         """The answer to a request with no functions is parsed only if it may be about a call."""

@@ -5,10 +5,11 @@ from typing import Any
 from safetools._base.fields import Json, each, get, listed
 from safetools._guard.entries import entries, is_partial
 from safetools._guard.scope import Scope
-from safetools._guard.transcript import BegunCall, Expectation, Reply, Transcript
+from safetools._guard.transcript import BegunCall, Expectation, Reply, TokenFields, Transcript
 from safetools._guard.turns.past import Past
 from safetools._guard.turns.stream import State
 
+TOKEN_FIELDS = TokenFields("totalTokenCount", "promptTokenCount", "cachedContentTokenCount")
 _NO_REASON = (None, "", "FINISH_REASON_UNSPECIFIED", "TURN_COMPLETE_REASON_UNSPECIFIED")
 _SCHEMA_FIELDS = ("responseSchema", "responseJsonSchema", "schema")
 
@@ -50,7 +51,7 @@ def finish_reason(written: object) -> str | None:
 
 def note_answer(reply: Reply, answer: Json) -> State:
     """Add a whole answer or a chunk to `reply`. Returns a stream's state once it is delivered."""
-    reply.note_usage(get(answer, "responseId"), get(answer, "usageMetadata"), "totalTokenCount")
+    reply.note_usage(get(answer, "responseId"), get(answer, "usageMetadata"), TOKEN_FIELDS)
     if "error" in answer and (reply.is_final or not reply.has_ended):  # the SDK raises it
         reply.is_unfinished = True
     if reason := get(answer, "promptFeedback", "blockReason"):

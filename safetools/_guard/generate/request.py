@@ -1,7 +1,6 @@
 """Prepares the body of a generate request: its tools, its history and its media."""
 
 import re
-from collections.abc import Iterable
 from typing import Any
 
 from safetools._base.fields import GROUP_KEYS, Json, each, edit, get, listed, replace
@@ -11,10 +10,9 @@ from safetools._guard.checker import on_the_wire
 from safetools._guard.generate.media import with_media_placed
 from safetools._guard.generate.parts import FUNCTION_KEYS, HistoryParts
 from safetools._guard.guard import Guard
-from safetools._guard.known import NO_TOOLS, KnownTools, OtherTools
+from safetools._guard.known import NO_TOOLS, KnownTools, OtherTools, builtins
 from safetools._guard.scope import Scope, with_names
 from safetools._guard.untranslated import check_untranslated
-from safetools._tools.keys import BUILTINS, squashed
 
 _TUNED_MODEL = re.compile("(?:^|/)(?:tunedModels|endpoints)/")
 # The SDK's own fields of a request. Any other came by `extra_body`, or is new.
@@ -24,18 +22,6 @@ _KNOWN_FIELDS = frozenset(
         *("generationConfig", "systemInstruction", "safetySettings", "labels"),
     }
 )
-
-
-def builtins(kinds: Iterable[object]) -> OtherTools:
-    """Built-in tools, by their keys or types."""
-    names = set(map(squashed, kinds))
-    return OtherTools(
-        builtins=bool(names),
-        has_unlisted_names=any(
-            name.startswith(("computer", "mcp", "toolsearch")) for name in names
-        ),
-        has_effects=any(name.startswith("mcp") or name not in BUILTINS for name in names),
-    )
 
 
 def tools_to_wire(guard: Guard, holder: Json, to: Destination) -> tuple[Json, KnownTools]:

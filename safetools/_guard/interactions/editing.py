@@ -9,7 +9,7 @@ from typing import Any
 from safetools._base.fields import Json, each, edit, get, listed, without
 from safetools._guard.entries import CONTENT_TYPES
 from safetools._guard.interactions.steps import call_id_of
-from safetools._guard.transcript import BegunCall
+from safetools._guard.transcript import BegunCall, SentRequest
 from safetools._guard.turns.attempt import Attempt
 from safetools._guard.turns.feedback import Feedback, repeated_text
 
@@ -27,12 +27,13 @@ def _input_steps(request: Json) -> list[Any]:
     return [{"type": "user_input", "content": blocks}] if is_message else blocks
 
 
-def with_feedback(lost: Attempt, feedback: Feedback) -> Json:
-    request: Json = lost.sent.body
+def with_feedback(lost: Attempt, feedback: Feedback) -> SentRequest:
+    request = lost.sent.body
     shown, errors, line = feedback
     steps = [*(_received_steps(shown) if shown else ()), *(error_step(*error) for error in errors)]
     steps += [{"type": "user_input", "content": [{"type": "text", "text": line}]}] * bool(line)
-    return {**request, "input": [*_input_steps(request), *steps]} if steps else request
+    body = {**request, "input": [*_input_steps(request), *steps]} if steps else request
+    return lost.sent._replace(body=body)
 
 
 def _received_steps(attempt: Attempt) -> list[Json]:

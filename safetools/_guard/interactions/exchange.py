@@ -4,17 +4,23 @@ import copy
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from safetools._base.fields import Json, each, edit, get
+from safetools._base.fields import Json, edit, get
 from safetools._base.lru import fingerprint
 from safetools._guard.checker import on_the_wire
 from safetools._guard.entries import Entry, after_the_prompt, entries, is_partial
 from safetools._guard.exchange import parsed
 from safetools._guard.flow import Deadline, Flow, Received
-from safetools._guard.generate.request import builtins
 from safetools._guard.guard import Guard
 from safetools._guard.interactions import editing, reading
 from safetools._guard.interactions.events import Events
-from safetools._guard.interactions.steps import DECLARING, Steps, is_function, recall_conversation
+from safetools._guard.interactions.steps import (
+    DECLARING,
+    Steps,
+    builtins_among,
+    is_function,
+    recall_conversation,
+    tools_in,
+)
 from safetools._guard.judged import JudgedExchange
 from safetools._guard.known import NO_TOOLS, UNSEEN, OtherTools
 from safetools._guard.memory import Cache, Memory
@@ -91,6 +97,8 @@ class InteractionExchange(JudgedExchange):
         memory, previous_id = self.guard.memory, body.get("previous_interaction_id")
         earlier, added = recall_conversation(memory, interaction_id or previous_id)
         self._added = self._added.over(added)
+        if earlier is UNSEEN and (self._declared.others | self._added.others).finds_tools:
+            self._added = self._added.over(UNSEEN)  # another worker may have seen it find some
         offered = self._added.over(self._declared)
         if not body.get("tools"):
             offered = offered.over(memory.recall("interaction", interaction_id or previous_id))
@@ -102,9 +110,11 @@ class InteractionExchange(JudgedExchange):
         return Scope(self.guard, offered, earlier)
 
     def _declare(self, holder: Json, field: str) -> Any:
-        functions = list(filter(is_function, each(holder, field)))
+        if not (tools := tools_in(holder, field)):
+            return holder
+        functions = list(filter(is_function, tools))
         known = self.guard.checker.check(functions, is_gemini=False)
-        others = builtins(tool.get("type") for tool in each(holder, field) if not is_function(tool))
+        others = builtins_among(tools)
         if field == "tools":
             self._declared = known.beside(others)
         elif field != "removed_tools":
@@ -113,7 +123,9 @@ class InteractionExchange(JudgedExchange):
         self._on_the_wire.update(map(id, wire.values()))
         return edit(holder, (field,), lambda tool: wire.get(id(tool), tool))
 
-    def _declare_in_step(self, step: Json) -> Json:
+    def _declare_in_step(self, step: Json) -> Any:
+        if "type" not in step:  # a turn, which holds its steps
+            return edit(step, ("content",), self._declare_in_step)
         for field in DECLARING.get(str(step.get("type")), ()):
             step = self._declare(step, field)
         return step

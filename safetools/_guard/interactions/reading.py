@@ -5,10 +5,11 @@ from typing import Any
 
 from safetools._base.fields import Json, each, get, listed
 from safetools._guard.interactions.steps import call_id_of, call_key
-from safetools._guard.transcript import BegunCall, Expectation, Reply, Transcript
+from safetools._guard.transcript import BegunCall, Expectation, Reply, TokenFields, Transcript
 from safetools._guard.turns.stream import State
 
 RUNNING = ("queued", "in_progress")
+_TOKEN_FIELDS = TokenFields("total_tokens", "total_input_tokens", "total_cached_tokens")
 _MEDIA = ("image", "audio", "video", "document", "output.audio.append", "output.transcript.delta")
 # The codes of HTTP errors, which a stream can carry too:
 # https://ai.google.dev/gemini-api/docs/api-errors
@@ -58,7 +59,7 @@ def note(reply: Reply, chunk: Json) -> State:
 
 def note_interaction(reply: Reply, interaction: Json) -> None:
     """Note an interaction as a whole answer gives it, or as the event that ends a stream does."""
-    reply.note_usage(interaction.get("id"), interaction.get("usage"), "total_tokens")
+    reply.note_usage(interaction.get("id"), interaction.get("usage"), _TOKEN_FIELDS)
     reason, status = reply.first.finish_reason, interaction.get("status")
     if steps := [*each(interaction, "steps"), *each(interaction, "outputs")]:
         for step in steps:
@@ -90,7 +91,7 @@ def note_event(reply: Reply, event: Json) -> None:
     index, calls = str(event.get("index")), reply.first.call_at
     match event.get("event_type"):
         case "interaction.created":
-            reply.note_usage(get(event, "interaction", "id"), None, "")
+            reply.note_usage(get(event, "interaction", "id"), None, _TOKEN_FIELDS)
         case "interaction.status_update":
             reply.continuation = event.get("continuation_token") or reply.continuation
         case "interaction.completed":

@@ -2,20 +2,40 @@
 
 from typing import Any
 
-from safetools._base.fields import Json, edit
+from safetools._base.fields import Json, each, edit
 from safetools._guard.earlier import EarlierCalls
 from safetools._guard.history import CallIdentity, FunctionCall
-from safetools._guard.known import NO_TOOLS, UNSEEN, KnownTools
+from safetools._guard.known import NO_TOOLS, UNSEEN, KnownTools, OtherTools, builtins
 from safetools._guard.memory import Memory
 from safetools._guard.scope import IsNotMade, Scope, with_call, with_names
 from safetools._schema.snapshot import snapshot
+from safetools._tools.keys import is_client_search
 
 # The fields in which a step of each type holds declarations.
-DECLARING = {"system_input": ("added_tools", "removed_tools"), "tool_search_result": ("result",)}
+DECLARING = {
+    "system_input": ("added_tools", "removed_tools"),
+    **dict.fromkeys(
+        ("tool_search_result", "function_result", "mcp_server_tool_result"), ("result",)
+    ),
+}
 
 
 def is_function(tool: Json) -> bool:
-    return tool.get("type") == "function" and "function" not in tool
+    """Whether a tool is one that the client runs: a function, or a tool search of its own."""
+    is_search = is_client_search(tool) and "name" in tool
+    return is_search or (tool.get("type") == "function" and "function" not in tool)
+
+
+def tools_in(holder: Json, field: str) -> list[Json]:
+    """The tools in one field. A result has them only as items of a list, beside other content."""
+    if field != "result":
+        return each(holder, field)
+    items = each(holder, field) if isinstance(holder.get(field), list) else []
+    return [item for item in items if item.get("type") == "function"]
+
+
+def builtins_among(tools: list[Json]) -> OtherTools:
+    return builtins(tool.get("type") for tool in tools if tool.get("type") != "function")
 
 
 def recall_conversation(memory: Memory, interaction_id: object) -> tuple[KnownTools, KnownTools]:
@@ -85,13 +105,14 @@ class Steps:
                 given = self.call(written, _id(step))
                 return with_call(step, "arguments", written, given)
             case "function_result":
-                return with_names(step, "name", self.scope.original_name)
+                step = with_names(step, "name", self.scope.original_name)
             case "tool_search_call":
                 return _with_searched_names(step, self.scope.original_name)
             case None:
                 return edit(step, ("content",), self.from_wire)
         for field in DECLARING.get(str(kind), ()):
-            step = edit(step, (field,), self._original_declaration)
+            if tools_in(step, field):
+                step = edit(step, (field,), self._original_declaration)
         return step
 
     def call(self, written: FunctionCall, call_id: str | None) -> FunctionCall:

@@ -7,7 +7,6 @@ conversation cannot change another's requests.
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from safetools._base.fields import Json
 from safetools._base.log import first_time, log
 from safetools._base.names import printable, shortened
 from safetools._guard.flow import Deadline, Errand, Flow, Received
@@ -19,9 +18,9 @@ from safetools._guard.transcript import SentRequest
 
 
 class Mended(NamedTuple):
-    """The body of a request, and the faults that have been mended in it."""
+    """A request, and the faults that have been mended in it."""
 
-    body: Json
+    sent: SentRequest
     faults: Sequence[Found] = ()
 
 
@@ -29,7 +28,8 @@ def mend(sent: SentRequest, refusal: str = "") -> Mended:
     """A request with its faults mended. `refusal` is all that Gemini has said of it."""
     draft = RequestDraft(sent.body, sent.resource, refusal)
     faults = [each for each in examine(draft) if each.fault.mend]
-    return Mended(draft.body() if faults else sent.body, faults)
+    mends = tuple(each.fault.name for each in faults)
+    return Mended(sent._replace(body=draft.body() if faults else sent.body, mends=mends), faults)
 
 
 def may_mend(scope: Scope, deadline: Deadline) -> bool:
@@ -38,44 +38,44 @@ def may_mend(scope: Scope, deadline: Deadline) -> bool:
 
 def send_mended(
     sent: SentRequest, scope: Scope, deadline: Deadline
-) -> Flow[tuple[Received, Mended]]:
+) -> Flow[tuple[Received, SentRequest]]:
     """The answer to a request or to its mend, or else the first error; and what was sent for it.
 
     One mend covers all that the request itself shows. Some faults show only in Gemini's words, such
     as an invalid signature, so each new refusal may lead to another.
     """
-    request, refusals = Mended(sent.body), ""
+    request, refusals = Mended(sent), ""
     first = latest = yield Errand(sent.body, None)
     while latest.refusal and is_about_the_history(latest.refusal) and may_mend(scope, deadline):
         mended = mend(sent, refusals := f"{refusals} {latest.refusal}")
-        if _names(mended.faults) <= _names(request.faults):
+        if set(mended.sent.mends) <= set(request.sent.mends):
             break
         request = mended
         if latest is not first:
             latest.discard()
-        latest = yield Errand(request.body, deadline.begin_retry())
+        latest = yield Errand(request.sent.body, deadline.begin_retry())
     if latest is not first and not latest.error:
         first.discard()
-        note_mend(request, sent, scope)
-        return latest, request
+        note_mend(request, scope)
+        return latest, request.sent
     if first.error and first.refusal:
         for note in note_refusal(sent, scope, first.refusal, is_untried=latest is first):
             first.error.add_note(note)
         if latest is not first:
             first.error.add_note(_note_on_the_mend(request, latest))
-    return first, Mended(sent.body)
+    return first, sent
 
 
 def _note_on_the_mend(request: Mended, failed: Received) -> str:
-    names = ", ".join(each.fault.name for each in request.faults)
+    names = ", ".join(request.sent.mends)
     cause = shortened(f"{type(failed.error).__name__}: {failed.error}", 500)
     return printable(f"safetools: the request was mended ({names}), and failed too: {cause}")
 
 
-def note_mend(mended: Mended, sent: SentRequest, scope: Scope) -> None:
+def note_mend(mended: Mended, scope: Scope) -> None:
     """Log and record a mend that has saved a refused request."""
-    log_mends(mended.faults, sent.model)
-    _record("mend", mended.faults, sent, scope, was_refused=True)
+    log_mends(mended)
+    _record("mend", mended.faults, mended.sent, scope, was_refused=True)
 
 
 def note_refusal(
@@ -88,8 +88,9 @@ def note_refusal(
     return list(notes_on_request(refusal, sent.body, scope, found))
 
 
-def log_mends(faults: Sequence[Found], model: str) -> None:
-    for each in faults:
+def log_mends(mended: Mended) -> None:
+    model = mended.sent.model
+    for each in mended.faults:
         if first_time("mended", model, each.fault.name):
             about = {"model": model, "fault": each.fault.name, "place": each.spots[0].place}
             log("warning", "safetools.mended", **about, help=str(each))
@@ -99,9 +100,6 @@ def _record(
     kind: str, faults: Sequence[Found], sent: SentRequest, scope: Scope, **fields: Any
 ) -> None:
     offered = scope.callable_tools
-    fields |= {"faults": sorted(_names(faults)), "has_functions": offered.may_have_functions}
+    names = sorted(each.fault.name for each in faults)
+    fields |= {"faults": names, "has_functions": offered.may_have_functions}
     scope.guard.record(kind, sent.api, sent.model, offered.name_safety, fields)
-
-
-def _names(faults: Sequence[Found]) -> set[str]:
-    return {each.fault.name for each in faults}

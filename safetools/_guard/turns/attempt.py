@@ -34,8 +34,10 @@ class Attempt:
         self.offers_functions = scope.offered.may_have_functions or scope.guard.mode == "trial"
         self.is_judged = False
 
-    def followed_by(self, body: Any) -> "Attempt":
-        return Attempt(self.scope, self.sent._replace(body=body), self.number + 1)
+    @property
+    def identity(self) -> Json:
+        """The fields that each log event about this turn has."""
+        return {"model": self.sent.model, "response_id": self.reply.response_id}
 
     def calls_in_doubt(self) -> Iterator[BegunCall]:
         """The calls that are wrong or unfinished. A stream asks at each chunk, so it is lazy."""
@@ -114,24 +116,29 @@ class Attempt:
         if not (verdict := self.verdict()):
             return None
         self.is_judged, scope, guard = True, self.scope, self.scope.guard
-        log_wrong_calls(self.reply, scope, self.sent.model)
+        log_wrong_calls(self.reply, scope, self.identity)
         if self.number == 1 and self.sent.expectation.follows_results:
-            log_loops(self.reply, scope, self.sent)
+            log_loops(self.reply, scope, self.sent, self.identity)
         if self.offers_functions and (guard.on_turn or guard.recorders):
             lost = first.verdict() if first and first is not self else None
             of_a_retry = {"first": lost.kind.name, "is_taken": is_taken} if lost else {}
             guard.count(self._turn(verdict, retried), **of_a_retry)
         if retried:
-            about = {**self.about(verdict), "attempt": self.number, "tokens": self.reply.tokens}
+            about = {
+                **self.about(verdict),
+                "attempt": self.number,
+                "tokens": self.reply.tokens.total,
+            }
             log("warning", "safetools.retried", **about)
         return verdict
 
     def about(self, verdict: Verdict) -> dict[str, Any]:
         """The fields that each log event on a lost turn has."""
         tool = self.scope.name_to_show(verdict.tools[0]) if verdict.tools else None
-        return {"model": self.sent.model, "kind": verdict.kind.name, "tool": tool}
+        return {**self.identity, "kind": verdict.kind.name, "tool": tool}
 
     def _turn(self, verdict: Verdict, retried: bool) -> Turn:
+        tokens = self.reply.tokens
         return Turn(
             time=time.time(),
             api=self.sent.api,
@@ -143,9 +150,12 @@ class Attempt:
             tools=tuple(dict.fromkeys(map(self.scope.name_to_show, verdict.tools))),
             attempt=self.number,
             retried=retried,
-            tokens=self.reply.tokens,
+            tokens=tokens.total,
             names=self.scope.callable_tools.name_safety,
             label=self.scope.guard.label or "",
+            mends=self.sent.mends,
+            input_tokens=tokens.input,
+            cached_tokens=tokens.cached,
         )
 
     # A turn that the SDK continues in another request
@@ -161,7 +171,7 @@ class Attempt:
         self.reply.candidates = copy.deepcopy(earlier.candidates)
         for said in self.reply.candidates.values():  # an `id()` does not hold for a copy
             said.call_at = {k: call for k, call in said.call_at.items() if not isinstance(k, int)}
-        self.reply.earlier_tokens, self.reply.stalls = earlier.tokens or 0, earlier.stalls
+        self.reply.earlier_tokens, self.reply.stalls = earlier.tokens, earlier.stalls
 
     def keep_for_the_next_request(self) -> None:
         if self.reply.continuation:

@@ -3,6 +3,7 @@
 import contextlib
 from collections import defaultdict
 
+from safetools._base.fields import Json
 from safetools._base.log import log
 from safetools._guard.entries import Entry, after_the_prompt, entries
 from safetools._guard.refused.faults import causes_of_silence
@@ -12,7 +13,7 @@ from safetools._guard.transcript import Reply, SentRequest
 _WINDOW = 12  # the contents, or the steps, that are read: a healthy turn pays for no more
 
 
-def log_loops(reply: Reply, scope: Scope, sent: SentRequest) -> None:
+def log_loops(reply: Reply, scope: Scope, sent: SentRequest, turn: Json) -> None:
     """Log a call that has just given the same result twice, or a result that lacks its call."""
     history = entries(sent.body, _WINDOW) if reply.calls else []
     waiting = defaultdict[str, list[Entry]](list)
@@ -34,6 +35,6 @@ def log_loops(reply: Reply, scope: Scope, sent: SentRequest) -> None:
             lacks_call = 0 < len(rounds) <= 2 and rounds[-1][0] is None
             causes = causes_of_silence(sent.body, sent.resource) if is_third or lacks_call else []
             if is_third or causes:
-                about = {"model": sent.model, "tool": scope.name_to_show(own.name)}
+                about = {**turn, "tool": scope.name_to_show(own.name)}
                 advice = " ".join(map(str, causes)) or "Let the result say what to do next."
                 log("warning", "safetools.repeated_call", **about, help=advice)

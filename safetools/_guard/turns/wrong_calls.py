@@ -5,7 +5,7 @@ import itertools
 from typing import Any
 
 from safetools._base.errors import TranslationError
-from safetools._base.fields import keys_in
+from safetools._base.fields import Json, keys_in
 from safetools._base.log import log
 from safetools._base.names import as_much_as_a_name
 from safetools._check.altered_keys import AlteredKey, altered_keys
@@ -17,6 +17,7 @@ from safetools._guard.scope import Scope
 from safetools._guard.transcript import BegunCall, Expectation, Reply
 from safetools._guard.turns.outcomes import UNEXPECTED
 
+NO_TURN = {"model": None, "response_id": None}  # as the toolbox knows neither
 _MOST_LOGGED = 20  # keys of one call
 
 
@@ -92,13 +93,14 @@ def correction(call: BegunCall, scope: Scope, expected: Expectation) -> str:
     return unknown_tool(str(call.name), (n for n in names if scope.is_offered(n, expected.allowed)))
 
 
-def log_wrong_calls(reply: Reply, scope: Scope, model: str) -> None:
+def log_wrong_calls(reply: Reply, scope: Scope, turn: Json) -> None:
+    """`turn` has the fields that say which turn an event is about."""
     for call in reply.calls:
         tool = scope.called(call.name)
         if call.fault == "unexpected":
-            log_unknown_tool(model, scope.name_to_show(call.name))
+            log_unknown_tool(turn, scope.name_to_show(call.name))
         elif tool:
-            about = {"model": model, "tool": tool.plan.original_name}
+            about = {**turn, "tool": tool.plan.original_name}
             if call.name not in (tool.plan.name, tool.plan.original_name):
                 log("warning", "safetools.altered_name", **about, written=call.name)
             for altered in _altered(call, tool, scope) if call.fault else ():
@@ -106,8 +108,8 @@ def log_wrong_calls(reply: Reply, scope: Scope, model: str) -> None:
                 log("warning", "safetools.altered_key", **about, path=altered.meant, key=key)
     for said in reply.candidates.values():
         if said.finish_reason in UNEXPECTED and not any(call.fault for call in said.calls):
-            log_unknown_tool(model, None)
+            log_unknown_tool(turn, None)
 
 
-def log_unknown_tool(model: str | None, tool: str | None) -> None:
-    log("warning", "safetools.unknown_tool", model=model, tool=tool)
+def log_unknown_tool(turn: Json, tool: str | None) -> None:
+    log("warning", "safetools.unknown_tool", **turn, tool=tool)

@@ -1,0 +1,103 @@
+"""Hooks on the public methods of interactions, which let them work with the toolbox."""
+
+import contextlib
+import inspect
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any
+
+from google.genai import types
+
+from safetools._base.errors import raise_errors
+from safetools._base.fields import Json, edit, replace
+from safetools._check.placement import interaction_fields
+from safetools._guard.guard import Guard
+from safetools._guard.interactions.steps import DECLARING
+from safetools._guard.transcript import STREAMED, BegunCall
+from safetools._schema.snapshot import members
+from safetools._tools.shapes import read_tools
+
+
+def call_with_steps(guard: Guard, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Call `create` or `get`. It takes the toolbox's tools, and gives steps for `respond`."""
+    kwargs = replace(replace(kwargs, "tools", _as_interaction_tools), "input", _with_tools)
+    result = method(*args, **kwargs)
+    if not kwargs.get("stream"):
+        return result
+    return _awaited(result) if inspect.iscoroutine(result) else _with_whole_calls(result)
+
+
+def _as_interaction_tools(tools: Any) -> Any:
+    """A list of tools, in which each `types.Tool` is replaced by those that it holds."""
+    if not isinstance(tools, list | tuple) or not any(isinstance(t, types.Tool) for t in tools):
+        return tools
+    return [
+        new
+        for tool in tools
+        for new in (_held_by(tool) if isinstance(tool, types.Tool) else [tool])
+    ]
+
+
+def _held_by(tool: types.Tool) -> Iterator[Json]:
+    read = read_tools({"function_declarations": tool.function_declarations})
+    raise_errors(read.findings)
+    yield from map(interaction_fields, read.declarations)
+    builtins = tool.model_dump(mode="json", exclude_none=True, exclude={"function_declarations"})
+    for kind, settings in builtins.items():
+        if not isinstance(settings, dict):
+            raise TypeError(f"give `{kind}` to an interaction in that API's own form")
+        yield {"type": kind, **settings}
+
+
+def _with_tools(steps: Any) -> Any:
+    """An input, with the toolbox's tools in the steps that add, remove or find tools."""
+
+    def converted(step: Any) -> Any:
+        for field in DECLARING.get(str(step.get("type")), ()):
+            step = replace(step, field, _as_interaction_tools)
+        return step
+
+    return edit(steps, (), converted)
+
+
+async def _awaited(result: Any) -> Any:
+    return _with_whole_calls(await result)
+
+
+def _with_whole_calls(stream: Any) -> Any:
+    """A stream in which the step that begins a call gains its arguments, for `respond`.
+
+    They are kept beside the step's fields, since a caller that joins the pieces itself would
+    otherwise get them twice.
+    """
+    calls: dict[object, BegunCall] = {}
+
+    def noted(event: Any) -> Any:
+        fields = members(event) or {}
+        kind, index = fields.get("event_type"), fields.get("index")
+        step, delta = members(fields.get("step")) or {}, members(fields.get("delta")) or {}
+        if kind == "step.start":
+            calls.pop(index, None)
+        if step.get("type") == "function_call" and not isinstance(fields["step"], dict):
+            calls[index] = BegunCall(step.get("name"), False, call_id=step.get("id"))
+            vars(fields["step"])[STREAMED] = calls[index]
+        elif index in calls and delta.get("type") == "arguments_delta":
+            calls[index].argument_text.append(delta.get("arguments") or "")
+        elif index in calls and kind == "step.stop":
+            calls.pop(index).is_closed = True
+        return event
+
+    def each_noted(events: Any) -> Iterator[Any]:
+        with contextlib.closing(events):
+            yield from map(noted, events)
+
+    async def each_noted_async(events: Any) -> AsyncIterator[Any]:
+        async with contextlib.aclosing(events):
+            async for event in events:
+                yield noted(event)
+
+    events = getattr(stream, "generator", None)
+    if inspect.isgenerator(events):
+        stream.generator = each_noted(events)
+    elif inspect.isasyncgen(events):
+        stream.generator = each_noted_async(events)
+    return stream
