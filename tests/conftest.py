@@ -45,6 +45,29 @@ _NO_TELEMETRY = {
 }
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers(config):
+    return 0 if config.option.markexpr == "live" else None  # they share one budget of requests
+
+
+def pytest_terminal_summary(terminalreporter):
+    """End a live run with its table, or with the one reason why there is none."""
+    reports = [each for kind in ("passed", "failed") for each in terminalreporter.getreports(kind)]
+    reports.sort(key=lambda report: report.start)
+    rows = [row for each in reports for key, row in each.user_properties if key == "claim"]
+    if rows:
+        terminalreporter.write_line(
+            "\n| Claim | Model | Back end | Plain | Guarded |\n|" + "---|" * 5
+        )
+    for row in rows:
+        terminalreporter.write_line(f"| {' | '.join(row)} |")
+    skipped = (
+        each for each in terminalreporter.getreports("skipped") if "test_on_gemini" in each.nodeid
+    )
+    for reason in {each.longrepr[2].removeprefix("Skipped: ") for each in skipped}:
+        terminalreporter.write_line(reason)
+
+
 def pytest_collection_finish():
     gc.freeze()  # the SDK's classes would otherwise be walked in every full collection
 

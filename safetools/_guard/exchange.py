@@ -37,8 +37,8 @@ class Exchange:
     def send(self) -> Flow[Received]:
         """Send `body` as the SDK would, retries and all. Gives the unread response, or an error."""
         received = yield Errand(self.body, None)
-        if received.error and received.refusal:
-            for note in self.notes(received.refusal):
+        if received.error and received.rejection:
+            for note in self.notes(received.rejection):
                 received.error.add_note(note)
         return received
 

@@ -31,7 +31,7 @@ class Received(NamedTuple):
     error: Exception | None = None  # what sending the caller's own request has raised
 
     @property
-    def refusal(self) -> str:
+    def rejection(self) -> str:
         """The text of a 400."""
         return str(self.error) if self.error and self.status == 400 else ""
 

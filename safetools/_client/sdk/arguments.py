@@ -7,22 +7,26 @@ what the user gave.
 
 import contextlib
 import copy
+import importlib
 import operator
 import sys
 from collections.abc import Callable, Mapping
+from types import SimpleNamespace
 from typing import Any, Self
 
 import pydantic
 import wrapt
-from google.genai import types
+from google.genai import types, version
 
+from safetools._base.errors import UnsupportedSDKError
 from safetools._base.fields import GROUP_KEYS, Json, get, listed
 from safetools._base.lru import Lru, fingerprint
 from safetools._check.placement import JSON_FIELD, gemini_fields
 from safetools._check.rules.wellformed import stray_keys
+from safetools._client.sdk.own_code import KNOWN_TO_WORK, sdks_own
 from safetools._guard.guard import Guard
 from safetools._guard.known import log_move
-from safetools._guard.stand_in import stand_in
+from safetools._guard.stand_in import stand_in, unpacked
 from safetools._schema.graph import Graph
 from safetools._schema.snapshot import LimitError, members
 from safetools._schema.to_typed import TypedForm
@@ -253,11 +257,25 @@ def _choose_mcp_wrapper(tool: Any) -> Callable[[Any], Any]:
             and _without_titles(own.schema) == _without_titles(converted.schema)
         ):
             return copy.deepcopy if trial != tool else lambda tool: tool  # 1.65 changes its input
-    from safetools._client.sdk.probe import require_stand_in  # it imports the table of hooks
-
-    require_stand_in()
+    _require_stand_in()
     log_move(tool.name, JSON_FIELD, "needs-json-schema")
     return _McpTool
+
+
+def _require_stand_in() -> None:
+    """Raise `UnsupportedSDKError` unless an MCP tool's schema comes through in its stand-in."""
+    schema = {"type": "object", "properties": {"in": {"type": "string"}}}
+    packed = {"input_schema": stand_in(schema), "inputSchema": stand_in(schema)}
+    tool = SimpleNamespace(name="probe", description=None, **packed)
+    conversions = vars(importlib.import_module("google.genai._mcp_utils"))
+    for name in ("mcp_to_gemini_tool", "agent_platform_to_gemini_tool"):
+        convert = sdks_own(conversions.get(name))
+        for declaration in convert(tool).function_declarations if convert else ():
+            if unpacked(declaration.model_dump(exclude_none=True)).get(JSON_FIELD) != schema:
+                raise UnsupportedSDKError(
+                    f"google-genai {version.__version__} loses an MCP tool's schema in {name}; add "
+                    f"the session with `toolbox.add_mcp` instead; {KNOWN_TO_WORK}"
+                )
 
 
 def _without_titles(schema: Any, is_of_properties: bool = False) -> Any:

@@ -80,23 +80,23 @@ class _UnrecordedResults:
         start = max(places, default=len(contents)) if recorded else 0
         self._contents = contents[start:]
         self._endings = list(map(_Ending, self._histories)) if self._contents else []
-        with self._forgetting_if_refused():
+        with self._forgetting_if_rejected():
             answer = send(*args, **kwargs)
         if inspect.iscoroutine(answer):
             return self._awaited(answer)
         return self._streamed(answer) if inspect.isgenerator(answer) else answer
 
     async def _awaited(self, answer: Coroutine[Any, Any, Any]) -> Any:
-        with self._forgetting_if_refused():
+        with self._forgetting_if_rejected():
             return await answer
 
     def _streamed(self, chunks: Iterator[Any]) -> Iterator[Any]:
-        with self._forgetting_if_refused():
+        with self._forgetting_if_rejected():
             yield from chunks
 
     @contextlib.contextmanager
-    def _forgetting_if_refused(self) -> Iterator[None]:
-        """A result that is refused itself, as for its size, would fail every later message."""
+    def _forgetting_if_rejected(self) -> Iterator[None]:
+        """A result that is rejected itself, as for its size, would fail every later message."""
         try:
             yield
         except APIError as error:

@@ -5,7 +5,6 @@ Each hook is looked up anew for every request, which is how clients that exist a
 
 import contextlib
 import functools
-import inspect
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from types import SimpleNamespace
@@ -15,6 +14,7 @@ import wrapt
 
 from safetools._base.locks import IMPORT_LOCK
 from safetools._client.sdk.hooks import Exit, Hook, Use, hooks
+from safetools._client.sdk.own_code import is_in_the_sdk, sdks_own
 from safetools._client.sdk.proxy import Require, enter, guard_of
 from safetools._guard.guard import Guard
 
@@ -118,7 +118,7 @@ def _owners(hook: Hook) -> list[type]:
         return []
     if hook.use is Use.ATTRIBUTE:
         return [owner]
-    subclasses: Iterator[type] = filter(_is_in_the_sdk, type.__subclasses__(owner))
+    subclasses: Iterator[type] = filter(is_in_the_sdk, type.__subclasses__(owner))
     members = {each: vars(each).get(hook.name) for each in (owner, *subclasses)}
     if hook.use in (Use.ENTRANCE, Use.TOOLS):  # a mock that is no descriptor leads nowhere
         return [each for each, member in members.items() if hasattr(type(member), "__get__")]
@@ -131,14 +131,3 @@ def _is_undone(owner: type, name: str, patch: Any) -> bool:
         return False
     # A wrapper that does not say what it wraps may well hold the patch.
     return member is None or sdks_own(member) is not None
-
-
-def sdks_own(function: Any) -> Any:
-    """The SDK's function beneath any wrappers, or `None` if a mock hides it."""
-    function = inspect.unwrap(function)
-    is_own = inspect.isfunction(function) and _is_in_the_sdk(function)
-    return function if is_own and not hasattr(function, "mock_calls") else None
-
-
-def _is_in_the_sdk(definition: object) -> bool:
-    return str(definition.__module__).startswith("google.genai.")

@@ -22,14 +22,12 @@ from google.genai import version
 from safetools._base.errors import UnsupportedSDKError
 from safetools._base.log import first_time, log
 from safetools._base.policy import Policy
-from safetools._check.placement import JSON_FIELD
 from safetools._client.sdk.hooks import HOOKS, BaseApiClient, Client, Exit, Use
-from safetools._client.sdk.patches import sdks_own, standing_in
+from safetools._client.sdk.own_code import KNOWN_TO_WORK, sdks_own
+from safetools._client.sdk.patches import standing_in
 from safetools._client.sdk.proxy import ProxiedClient, own_api_client
 from safetools._guard.guard import Guard
-from safetools._guard.stand_in import stand_in, unpacked
 
-_KNOWN_TO_WORK = "google-genai 1.65 to 3.12 is known to work, and interactions need 2.9 or later"
 _REQUIRED = Use.METHOD, Use.ATTRIBUTE, Use.CALLER, Use.NEEDED
 _KEY = re.compile(r"""["'](in_?)\\?["']""")
 _TOOL = {
@@ -80,24 +78,8 @@ def require(exit: Exit, way: str = "proxy") -> None:
     if fault := _faults.get((exit, way)):
         raise UnsupportedSDKError(
             f"the guard cannot see what google-genai {version.__version__} sends and receives "
-            f"for {exit.value} ({fault}); {_KNOWN_TO_WORK}"
+            f"for {exit.value} ({fault}); {KNOWN_TO_WORK}"
         )
-
-
-def require_stand_in() -> None:
-    """Raise `UnsupportedSDKError` unless an MCP tool's schema comes through in its stand-in."""
-    schema = _TOOL["parameters"]
-    packed = {"input_schema": stand_in(schema), "inputSchema": stand_in(schema)}
-    tool = types.SimpleNamespace(name="probe", description=None, **packed)
-    conversions = vars(importlib.import_module("google.genai._mcp_utils"))
-    for name in ("mcp_to_gemini_tool", "agent_platform_to_gemini_tool"):
-        convert = sdks_own(conversions.get(name))
-        for declaration in convert(tool).function_declarations if convert else ():
-            if unpacked(declaration.model_dump(exclude_none=True)).get(JSON_FIELD) != schema:
-                raise UnsupportedSDKError(
-                    f"google-genai {version.__version__} loses an MCP tool's schema in {name}; add "
-                    f"the session with `toolbox.add_mcp` instead; {_KNOWN_TO_WORK}"
-                )
 
 
 def _missing_name(exit: Exit, way: str) -> str | None:

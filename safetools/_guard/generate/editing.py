@@ -8,7 +8,7 @@ from safetools._guard.transcript import BegunCall
 from safetools._guard.turns.attempt import Attempt
 from safetools._guard.turns.feedback import Feedback, repeated_text
 
-_EMPTY_TEXT = {"text": ""}  # it ends a stream, and Vertex refuses it beside other parts
+_EMPTY_TEXT = {"text": ""}  # it ends a stream, and Vertex rejects it beside other parts
 
 
 def error_response(call: BegunCall, error: str) -> Json:

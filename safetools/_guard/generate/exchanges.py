@@ -87,16 +87,16 @@ class GenerateExchange(JudgedExchange):
         return received
 
     def notes(self, rejection: str) -> Iterable[str]:
-        return mending.note_refusal(self._first.sent, self._first.scope, rejection)
+        return mending.note_rejection(self._first.sent, self._first.scope, rejection)
 
     def _settled(self, held: list[Json], shown: State, *, may_raise: bool = True) -> Flow[Received]:
-        """A turn that ends for a missing signature is a refusal. Its mend is the first attempt."""
+        """A turn that ends for a missing signature counts as a rejection, and is mended."""
         first, signed = self._first, Received(held)
-        is_refused = first.reply.first.finish_reason == MISSING_SIGNATURE and not first.is_judged
-        if is_refused and shown is State.HOLDING_BACK:
+        is_rejected = first.reply.first.finish_reason == MISSING_SIGNATURE and not first.is_judged
+        if is_rejected and shown is State.HOLDING_BACK:
             signed = (yield from self._signed()) or signed
         rest = yield from super()._settled(signed.chunks, shown, may_raise=may_raise)
-        return rest._replace(response=rest.response or signed.response) if is_refused else rest
+        return rest._replace(response=rest.response or signed.response) if is_rejected else rest
 
     def _signed(self) -> Flow[Received | None]:
         """Send the request again, mended. If that is served, it becomes the first attempt."""

@@ -24,7 +24,7 @@ from safetools._guard.interactions.steps import (
 from safetools._guard.judged import JudgedExchange
 from safetools._guard.known import NO_TOOLS, UNSEEN, OtherTools
 from safetools._guard.memory import Cache, Memory
-from safetools._guard.refused.mending import note_refusal
+from safetools._guard.refused.mending import note_rejection
 from safetools._guard.scope import Scope
 from safetools._guard.transcript import Reply, SentRequest
 from safetools._guard.turns.attempt import Attempt
@@ -212,7 +212,7 @@ class InteractionExchange(JudgedExchange):
     def notes(self, rejection: str) -> Iterable[str]:
         if self._first.is_judged:  # it is a lost turn, or was only fetched
             return ()
-        return note_refusal(self._first.sent, self._scope, rejection)
+        return note_rejection(self._first.sent, self._scope, rejection)
 
 
 def _history(request: Json, memory: Memory) -> list[Entry]:

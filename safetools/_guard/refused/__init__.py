@@ -1,1 +1,1 @@
-"""Requests that Gemini refuses: their faults, the notes that explain them, and their mends."""
+"""Requests that Gemini rejects: their faults, the notes that explain them, and their mends."""

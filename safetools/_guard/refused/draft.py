@@ -88,12 +88,12 @@ class Round:
 class RequestDraft:
     """A request to `resource`, with contents, parts and results that may be changed in place.
 
-    `refusal` is what Gemini has said of it.
+    `rejection` is what Gemini has said of it.
     """
 
-    def __init__(self, request: Any, resource: str, refusal: str = "") -> None:
+    def __init__(self, request: Any, resource: str, rejection: str = "") -> None:
         self.request: Json = request if isinstance(request, dict) else {}
-        self.resource, self.refusal = resource, refusal
+        self.resource, self.rejection = resource, rejection
         self.is_interaction = "input" in self.request
         self.is_partial = is_partial(request)
         self._tools = {str(d.get("name")) for d in each(request, "tools", "functionDeclarations")}

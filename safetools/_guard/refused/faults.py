@@ -13,7 +13,7 @@ from safetools._base.rule_table import github
 from safetools._guard.refused import contents, rounds
 from safetools._guard.refused.draft import RequestDraft, Spot
 
-MISSING_SIGNATURE = "MISSING_THOUGHT_SIGNATURE"  # a finish reason that is a refusal
+MISSING_SIGNATURE = "MISSING_THOUGHT_SIGNATURE"  # a finish reason that is a rejection
 
 _SIGNATURES = "https://ai.google.dev/gemini-api/docs/thought-signatures"
 _COSTS_QUALITY = "Google warns that its stand-in for a signature makes answers worse, so"
@@ -41,8 +41,8 @@ class Fault(NamedTuple):
     can_be_silent: bool = False  # Gemini may answer it with HTTP 200, and a useless turn
     is_in_steps: bool = False  # an interaction can have it too
 
-    def is_named_in(self, refusal: str) -> bool:
-        return bool(re.search(self.words, refusal, re.IGNORECASE))
+    def is_named_in(self, rejection: str) -> bool:
+        return bool(re.search(self.words, rejection, re.IGNORECASE))
 
 
 def _only_if_named(draft: RequestDraft) -> bool:
@@ -232,10 +232,10 @@ class Found(NamedTuple):
         return f"{first.place} {first.words}{more}. {self.fault.change}"
 
 
-def is_about_the_history(refusal: str) -> bool:
+def is_about_the_history(rejection: str) -> bool:
     """Whether the text of a 400 has the words of any fault, or says only "invalid argument"."""
-    is_bare = re.search(_BARE, refusal, re.IGNORECASE)
-    return bool(is_bare) or any(fault.is_named_in(refusal) for fault in FAULTS)
+    is_bare = re.search(_BARE, rejection, re.IGNORECASE)
+    return bool(is_bare) or any(fault.is_named_in(rejection) for fault in FAULTS)
 
 
 def examine(draft: RequestDraft) -> list[Found]:
@@ -243,7 +243,7 @@ def examine(draft: RequestDraft) -> list[Found]:
     found = []
     for fault in FAULTS:
         is_possible = fault.is_in_steps or not draft.is_interaction
-        is_sought = is_possible and (fault.applies(draft) or fault.is_named_in(draft.refusal))
+        is_sought = is_possible and (fault.applies(draft) or fault.is_named_in(draft.rejection))
         if is_sought and (spots := list(fault.find(draft))):
             found.append(Found(fault, spots))
             if fault.mend and not draft.is_interaction:
@@ -251,10 +251,10 @@ def examine(draft: RequestDraft) -> list[Found]:
     return found
 
 
-def blamed(request: Any, resource: str, refusal: str) -> list[Found]:
-    """The faults of a request that a refusal may be for."""
-    is_blamed = is_about_the_history(refusal)
-    return examine(RequestDraft(request, resource, refusal)) if is_blamed else []
+def blamed(request: Any, resource: str, rejection: str) -> list[Found]:
+    """The faults of a request that a rejection may be for."""
+    is_blamed = is_about_the_history(rejection)
+    return examine(RequestDraft(request, resource, rejection)) if is_blamed else []
 
 
 def causes_of_silence(request: Any, resource: str) -> list[Found]:

@@ -1,4 +1,4 @@
-"""Sends a request, and if Gemini refuses its history, mends that and sends it again.
+"""Sends a request, and if Gemini rejects its history, mends that and sends it again.
 
 Nothing is mended by a rule alone, since such rules go stale. Nothing is remembered either, so one
 conversation cannot change another's requests.
@@ -24,9 +24,9 @@ class Mended(NamedTuple):
     faults: Sequence[Found] = ()
 
 
-def mend(sent: SentRequest, refusal: str = "") -> Mended:
-    """A request with its faults mended. `refusal` is all that Gemini has said of it."""
-    draft = RequestDraft(sent.body, sent.resource, refusal)
+def mend(sent: SentRequest, rejection: str = "") -> Mended:
+    """A request with its faults mended. `rejection` is all that Gemini has said of it."""
+    draft = RequestDraft(sent.body, sent.resource, rejection)
     faults = [each for each in examine(draft) if each.fault.mend]
     mends = tuple(each.fault.name for each in faults)
     return Mended(sent._replace(body=draft.body() if faults else sent.body, mends=mends), faults)
@@ -42,12 +42,12 @@ def send_mended(
     """The answer to a request or to its mend, or else the first error; and what was sent for it.
 
     One mend covers all that the request itself shows. Some faults show only in Gemini's words, such
-    as an invalid signature, so each new refusal may lead to another.
+    as an invalid signature, so each new rejection may lead to another.
     """
-    request, refusals = Mended(sent), ""
+    request, rejections = Mended(sent), ""
     first = latest = yield Errand(sent.body, None)
-    while latest.refusal and is_about_the_history(latest.refusal) and may_mend(scope, deadline):
-        mended = mend(sent, refusals := f"{refusals} {latest.refusal}")
+    while latest.rejection and is_about_the_history(latest.rejection) and may_mend(scope, deadline):
+        mended = mend(sent, rejections := f"{rejections} {latest.rejection}")
         if set(mended.sent.mends) <= set(request.sent.mends):
             break
         request = mended
@@ -58,8 +58,8 @@ def send_mended(
         first.discard()
         note_mend(request, scope)
         return latest, request.sent
-    if first.error and first.refusal:
-        for note in note_refusal(sent, scope, first.refusal, is_untried=latest is first):
+    if first.error and first.rejection:
+        for note in note_rejection(sent, scope, first.rejection, is_untried=latest is first):
             first.error.add_note(note)
         if latest is not first:
             first.error.add_note(_note_on_the_mend(request, latest))
@@ -73,19 +73,19 @@ def _note_on_the_mend(request: Mended, failed: Received) -> str:
 
 
 def note_mend(mended: Mended, scope: Scope) -> None:
-    """Log and record a mend that has saved a refused request."""
+    """Log and record a mend that has saved a rejected request."""
     log_mends(mended)
     _record("mend", mended.faults, mended.sent, scope, was_refused=True)
 
 
-def note_refusal(
-    sent: SentRequest, scope: Scope, refusal: str, *, is_untried: bool = True
+def note_rejection(
+    sent: SentRequest, scope: Scope, rejection: str, *, is_untried: bool = True
 ) -> list[str]:
     """Record a 400 that stands, and give its notes. It `is_untried` if no mend was sent."""
-    found = blamed(sent.body, sent.resource, refusal)
+    found = blamed(sent.body, sent.resource, rejection)
     has_mend = sent.api == "generate" and any(each.fault.mend for each in found)
     _record("rejection", found, sent, scope, can_be_mended=is_untried and has_mend)
-    return list(notes_on_request(refusal, sent.body, scope, found))
+    return list(notes_on_request(rejection, sent.body, scope, found))
 
 
 def log_mends(mended: Mended) -> None:
