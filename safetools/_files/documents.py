@@ -1,8 +1,9 @@
 """The result type, errors and limits that the readers of all file formats share."""
 
+from collections.abc import Callable, Sequence
 from typing import IO, Any, NamedTuple
 
-from safetools._base.findings import Locate
+from safetools._base.findings import Locate, Step
 from safetools._tools.size import MAX_BYTES, MAX_VALUES
 
 # Counting punctuation is quick, but takes in texts too. The exact limit applies after parsing.
@@ -15,6 +16,7 @@ class Document(NamedTuple):
 
     content: Any
     locate: Locate
+    spelling: Callable[[Sequence[Step]], str]  # of the number or boolean at a place
     punctuation: int = 0
 
 

@@ -1,16 +1,28 @@
 """The file formats, by extension."""
 
 import datetime
+import functools
 import importlib
 import io
-from collections.abc import Callable, Iterable
+import operator
+import re
+from collections.abc import Callable, Iterable, Sequence
 from typing import IO, Any
 
+from safetools._base.findings import Step
 from safetools._base.locks import IMPORT_LOCK
 from safetools._files.documents import Document, Unreadable, count_punctuation, not_utf8, whole
 from safetools._files.json_documents import read_json, read_json_lines
 
 Format = Callable[[IO[bytes]], Iterable[Document]]
+
+# A comment, a text or a table's header, which is passed over, or else a number or a boolean.
+_TOML_LITERAL = re.compile(
+    r"""\#[^\n]*+ | "{3}(?:\\.|[^\\])*?"{3,5} | '{3}.*?'{3,5} | "(?:\\.|[^"\\])*+" | '[^']*+'
+      | ^[ \t]*+ \[\[? [\w. -]*+ \]\]? (?=[ \t]*+(?:\#[^\n]*+)?\r?\n\s*+[^\s,\]])
+      | (?<=[=\[,\s]) ( [-+\d][\w.+-]*+ | true | false ) (?=[ \t]*+[,\]}\#\r\n])""",
+    re.VERBOSE | re.DOTALL | re.MULTILINE,
+)
 
 
 def _imported(module: str) -> Any:
@@ -42,7 +54,17 @@ def read_toml(stream: IO[bytes]) -> list[Document]:
     except tomllib.TOMLDecodeError as error:
         hint = "a key needs quotes unless it has only letters, digits, `_` and `-`"
         raise Unreadable(f"this is not valid TOML: {error}", hint) from None
-    return [Document(_dates_as_text(content), lambda steps: None)] if content else []
+
+    @functools.cache
+    def all_in_quotes() -> Any:
+        """The document with texts for its numbers, since `tomllib` keeps no spelling."""
+        quoted = _TOML_LITERAL.sub(lambda each: f'"{each[1]}"' if each[1] else each[0], text + "\n")
+        return tomllib.loads(quoted)
+
+    def spelling(steps: Sequence[Step]) -> str:
+        return str(functools.reduce(operator.getitem, steps, all_in_quotes()))
+
+    return [Document(_dates_as_text(content), lambda steps: None, spelling)] if content else []
 
 
 def _dates_as_text(value: Any) -> Any:

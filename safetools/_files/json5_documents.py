@@ -41,7 +41,7 @@ class _Json5Text(JsonText):
             raise self._fault(str(error.message)) from None
         if _keys_in(content) != _NOT_SYNTAX.sub("", self._text).count(":"):
             raise self._suspect()
-        return [Document(content, self.locate)]
+        return [Document(content, self.locate, self.spelling)]
 
     def _fault(self, message: str) -> Unreadable:
         near = _NEAR.match(message)

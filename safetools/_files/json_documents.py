@@ -94,10 +94,18 @@ class JsonText:
                 raise self._suspect() from None
         except json.JSONDecodeError as error:
             raise self._syntax_error(error) from None
-        return Document(content, self.locate, punctuation)
+        return Document(content, self.locate, self.spelling, punctuation)
 
     def locate(self, steps: Sequence[Step]) -> tuple[int, int]:
         """The place of the last step that exists: a key's own, or an item's."""
+        return self._place(self._offsets(steps)[0])
+
+    def spelling(self, steps: Sequence[Step]) -> str:
+        start = self._offsets(steps)[1]
+        return self._text[start : self._end_of(start)]
+
+    def _offsets(self, steps: Sequence[Step]) -> tuple[int, int]:
+        """Where the last step that exists begins, and where its value does."""
         label = value = self._skip(0)
         for step in steps:
             if value not in self._indexes:
@@ -108,7 +116,7 @@ class JsonText:
             if step not in index:
                 break
             label, value = index[step]
-        return self._place(label)
+        return label, value
 
     def _members(self, start: int) -> Iterator[tuple[Step, int, int]]:
         """Each member's key or index, where it begins, and where its value does."""

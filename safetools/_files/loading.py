@@ -26,6 +26,7 @@ from safetools._files.other_files import (
     other_products_key,
 )
 from safetools._files.requests import RequestFileDetector, left_over, requests_in
+from safetools._files.spellings import restore_spellings
 from safetools._tools.declaration import ApiDocument, PassedOver, RequestFile, ToolSet, unreadable
 from safetools._tools.shapes import holds_tools, read_tools
 from safetools._tools.size import MAX_BYTES, MAX_ENTRIES, Size
@@ -203,7 +204,10 @@ def read_stream(
         if not is_named and (is_doubtful or are_only_described(contents)):
             tools.passed_over.append(PassedOver(name, "description", is_partly_read=True))
         for document in held:
+            earlier = len(tools.declarations)
             read_tools(document.content, Origin(name, document.locate), tools)
+            with _reading(name):
+                restore_spellings(document, tools.declarations[earlier:])
         return tools
     if len(held) == 1 and is_api_document(contents[0]):
         if is_named:

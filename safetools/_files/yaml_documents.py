@@ -87,6 +87,17 @@ class _Open(NamedTuple):
     marks: list[Any]
 
 
+class _Written(NamedTuple):
+    """Where a key or an item stands, and its value as it was typed, if that is a scalar."""
+
+    mark: Any
+    spelling: str
+
+
+def _written(mark: Any, item: Any) -> _Written:
+    return _Written(mark, getattr(item, "value", ""))
+
+
 class _Builder:
     """Builds the documents of one file."""
 
@@ -141,18 +152,20 @@ class _Builder:
     def _document(self, item: Any, mark: Any) -> Document:
         content, marks = self._value(item), self._marks
 
-        def locate(steps: Sequence[Step]) -> tuple[int, int]:
-            found, value = mark, content
+        def written(steps: Sequence[Step]) -> _Written:
+            found, value = _written(mark, item), content
             for step in map(str, steps):
                 key: Any = int(step) if type(value) is list and step.isdecimal() else step
                 try:
                     found, value = marks[id(value)][0][key], value[key]
                 except (LookupError, TypeError):
                     break
-            return _place(found)
+            return found
 
         self._spend(1)
-        return Document(content, locate)
+        return Document(
+            content, lambda at: _place(written(at).mark), lambda at: written(at).spelling
+        )
 
     def _spend(self, values: int) -> None:
         self._budget -= values
@@ -163,7 +176,9 @@ class _Builder:
         if done.start.tag not in (None, "!", _TAG + ("map" if is_mapping else "seq")):
             raise _unknown_tag(done.start.tag, done.start)
         built, marks = (
-            self._mapping(done) if is_mapping else (list(map(self._value, done.items)), done.marks)
+            self._mapping(done)
+            if is_mapping
+            else (list(map(self._value, done.items)), list(map(_written, done.marks, done.items)))
         )
         self._spend(len(built))
         self._marks[id(built)] = marks, built
@@ -182,7 +197,7 @@ class _Builder:
                 continue
             if name in own:
                 raise repeated_key(name, _place(mark))
-            own[name], marks[name] = value, mark
+            own[name], marks[name] = value, _written(mark, item)
         built, marks = self._merged(sources, own, marks) if sources else (own, marks)
         if self._grouped:
             self._ungroup_numbers(built)

@@ -423,3 +423,70 @@ def test_another_thread_sees_the_old_set_or_the_new(write):
     done.set()
     reader.join()
     assert all(each in sets for each in seen)
+
+
+def sent_property(path):
+    (declaration,) = loaded(path)
+    typed = declaration.parameters and declaration.parameters.model_dump(exclude_none=True)
+    return (typed or declaration.parameters_json_schema)["properties"]["a"]
+
+
+WITH_PROPERTY = {
+    "yaml": "name: t\n%s:\n  type: object\n  properties:\n    a: %s",
+    "json": '{"name": "t", "%s": {"type": "object", "properties": {"a": %s}}}',
+    "toml": 'name = "t" # 1,\n[%s]\ntype = "object"\nproperties.a = %s',
+}
+WITH_PROPERTY |= dict.fromkeys(("json5", "jsonl"), WITH_PROPERTY["json"])
+
+
+@pytest.mark.parametrize("field", ["parameters", "parameters_json_schema"])
+@pytest.mark.parametrize(
+    ("extension", "members"),
+    [
+        ("yaml", "01234, 3.10, 0x1F, 0o17, 1e3, 1_000, +1, .5, -0, True, false, 7"),
+        ("json", "3.10, 1e3, 1E+2, -0, true, 7"),
+        ("jsonl", "3.10, 7"),
+        ("json5", "3.10, 0x1F, +1, .5, 5., 7"),
+        ("toml", "3.10, 0x1F, 0o17, 0b1, 1e3, 1_000, +1, true, 7"),
+    ],
+)
+def test_a_number_where_text_belongs_goes_as_typed(write, field, extension, members):
+    schema = '{type = "string", enum = [%s]}' if extension == "toml" else None
+    schema = (schema or '{"type": "string", "enum": [%s]}') % members
+    file = write(f"t.{extension}", WITH_PROPERTY[extension] % (field, schema))
+    assert sent_property(file)["enum"] == members.split(", ")
+
+
+@pytest.mark.parametrize("field", ["parameters", "parameters_json_schema"])
+@pytest.mark.parametrize(
+    ("schema", "keyword", "value"),
+    [
+        ("{type: string, const: 007}", "const", "007"),
+        ("{type: string, const: 7}", "const", "7"),
+        ("{default: 3.10, type: STRING}", "default", "3.10"),
+        ("{type: [string, 'null'], enum: [01, null]}", "enum", ["01", None]),
+        ("{anyOf: [{type: string}, {type: 'null'}], default: 01}", "default", "01"),
+        ("{type: array, items: {type: string}, default: [01, a]}", "default", ["01", "a"]),
+        (
+            "{type: object, properties: {z: {type: string}}, default: {z: 01}}",
+            "default",
+            {"z": "01"},
+        ),
+        ("{<<: {default: 01}, type: string}", "default", "01"),
+        ("{x-a: &n 01, type: string, enum: [*n]}", "enum", ["01"]),
+        ("{x-a: {type: string, enum: &n [01]}, type: integer, enum: *n}", "enum", [1]),
+        ("{<<: {type: string, default: 01}, type: integer}", "default", 1),
+        ("{type: [string, number], enum: [3.10]}", "enum", [3.1]),
+        ("{type: string, default: 5}", "default", 5),
+    ],
+)
+def test_only_the_values_of_a_string_become_text(write, field, schema, keyword, value):
+    file = write("t.yaml", WITH_PROPERTY["yaml"] % (field, schema))
+    assert sent_property(file)[keyword] == value
+
+
+def test_an_enum_that_loses_no_spelling_is_sent_as_the_same_tool_in_code_is(write):
+    declaration = {"name": "t", "parameters": obj({"a": {"type": "string", "enum": [1, 2.5]}})}
+    assert (
+        loaded(write("t.yaml", declaration)) == Toolbox(declaration).tools[0].function_declarations
+    )
