@@ -251,3 +251,59 @@ def test_a_foreign_key_that_would_enforce_nothing_more_is_no_finding():
     schema = obj({"a": {"type": "string", "maxLength": 5, **harmless}}, required=["a"])
     for required in (False, [], ["a"]):
         assert not lint({**tool(schema), "required": required, "behaviors": ["read-only"]})
+
+
+@pytest.mark.parametrize(
+    ("kind", "constraint", "hint"),
+    [
+        ("array", {"maxLength": 3}, "write `maxItems`"),
+        (["array", "null"], {"min_length": 1}, "write `minItems`"),
+        ("array", {"pattern": "a"}, "move it into `items`"),
+        ("array", {"maximum": 3}, "write `maxItems`, or move it into `items`"),
+        ("string", {"maxItems": 3}, "write `maxLength`"),
+        ("STRING", {"minimum": 1}, "write `minLength`"),
+        ("integer", {"maxLength": 3}, "write `maximum`"),
+        ("integer", {"pattern": "1"}, "make the type string"),
+        ("boolean", {"multipleOf": 2}, "make the type number"),
+        ("object", {"maxItems": 3}, "write `maxProperties`"),
+        ("integer", {"range": [1, 5]}, "write `minimum` and `maximum`"),
+        ("number", {"range": "1-5"}, "write `minimum` and `maximum`"),
+        ("string", {"between": {"min": 1, "max": 5}}, "write `minLength` and `maxLength`"),
+        ("integer", {"upper_bound": 5}, "write `maximum`"),
+        ("integer", {"lowerBound": 0}, "write `minimum`"),
+        ("array", {"max_count": 5}, "write `maxItems`"),
+        ("integer", {"greater_than": 0}, "write `exclusiveMinimum`"),
+        ("string", {"valid_values": ["a"]}, "write `enum`"),
+        ("string", {"optional": False}, "`required`"),
+        ("string", {"is_required": True}, "`required`"),
+    ],
+    ids=str,
+)
+def test_a_constraint_that_enforces_nothing_fails_a_check_and_no_request(
+    gemini, kind, constraint, hint
+):
+    declaration = tool(schema := obj({"a": {"type": kind, **constraint}}))
+    (finding,) = lint(declaration)
+    assert (finding.rule, finding.severity) == ("malformed-schema", "error")
+    assert finding.pointer == f"/properties/a/{next(iter(constraint))}" and hint in finding.hint
+    assert plan(declaration).schema == schema
+    gemini.script("Done.")
+    assert ask(gemini.guarded(), declaration).text == "Done."
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"type": "string", "uniqueItems": True},
+        {"type": ["array", "string"], "maxLength": 3},
+        {"type": "array", "maxLength": 3, "maxItems": 3},
+        {"type": "array", "minLength": 0, "pattern": None},
+        {"type": "integer", "range": [1, 5], "minimum": 1, "maximum": 5},
+        {"type": "string", "range": "xsd:string", "optional": True},
+        {"maxLength": 3},
+        obj({"b": {"type": "string", "optional": False}}, required=["b"]),
+    ],
+    ids=str,
+)
+def test_a_needless_constraint_that_loses_nothing_is_no_finding(schema):
+    assert lint(tool(obj({"a": schema}))) == []

@@ -6,7 +6,7 @@ import json
 from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
-from safetools._base.fields import get
+from safetools._base.fields import get, listed
 from safetools._base.names import Likeness, closest, quoted
 from safetools._base.rule_table import Defect, Grade, Subject, part_of, rule
 from safetools._check.rules.tools import ToolToSend
@@ -29,16 +29,30 @@ _EVERYDAY = _CONSTRAINTS | {"description", "default", "nullable"}
 _FOREIGN_CONSTRAINTS = {
     **dict.fromkeys(("min", "ge", "gte", "minvalue", "minval"), "minimum"),
     **dict.fromkeys(("max", "le", "lte", "maxvalue", "maxval"), "maximum"),
-    "gt": "exclusiveMinimum",
-    "lt": "exclusiveMaximum",
-    "step": "multipleOf",
-    **dict.fromkeys(("minlen", "minsize", "minchars"), "minLength"),
-    **dict.fromkeys(("maxlen", "maxsize", "maxchars", "length"), "maxLength"),
+    **dict.fromkeys(("lower", "lowerbound", "lowerlimit", "atleast", "mininclusive"), "minimum"),
+    **dict.fromkeys(("upper", "upperbound", "upperlimit", "atmost", "maxinclusive"), "maximum"),
+    **dict.fromkeys(("gt", "greaterthan", "minexclusive"), "exclusiveMinimum"),
+    **dict.fromkeys(("lt", "lessthan", "maxexclusive"), "exclusiveMaximum"),
+    **dict.fromkeys(("step", "divisibleby"), "multipleOf"),
+    **dict.fromkeys(("minlen", "minsize", "minchars", "mincount"), "minLength"),
+    **dict.fromkeys(("maxlen", "maxsize", "maxchars", "maxcount", "length"), "maxLength"),
+    **dict.fromkeys(("validvalues", "possiblevalues", "enumvalues"), "enum"),
     **dict.fromkeys(("choices", "options", "allowed", "allowedvalues", "values", "enums"), "enum"),
     **dict.fromkeys(("regex", "regexp", "matches"), "pattern"),
     "unique": "uniqueItems",
     "mandatory": "required",
     "require": "required",
+}
+_RANGES = frozenset({"range", "between", "bounds", "limits", "minmax", "valuerange"})
+# Flags on a property, each with the value by which it says that the property is required.
+_REQUIRING = {"optional": False, "isoptional": False, "isrequired": True}
+# The type that a constraint is about. `uniqueItems` is left out: a lone value loses nothing by it,
+# and Kubernetes' API has it on each of its parameters.
+_APPLIES_TO = {
+    **dict.fromkeys(BOUNDS, "number"),
+    **dict.fromkeys(("minLength", "maxLength", "pattern"), "string"),
+    **dict.fromkeys(("minItems", "maxItems"), "array"),
+    **dict.fromkeys(("minProperties", "maxProperties"), "object"),
 }
 _TEXTS = frozenset({"description", "behavior"})  # of a declaration
 _SIZES = {"string": "Length", "array": "Items", "object": "Properties"}
@@ -70,8 +84,9 @@ def malformed_schema(graph: Graph) -> Iterator[NodeDefect]:
     `paramters`, and an unknown `type`. If the fault keeps the lint from seeing the
     property names, it stops a request too.
     A constraint that nothing would enforce is an error: `requried`, another library's `choices` or
-    `le`, `uniqueItems: "true"`, or a `required` beside `parameters`. For an MCP server's tool it is
-    a warning. Begin a key of your own with `x-`.
+    `le`, `range`, `optional: false`, `maxLength` on an array, `uniqueItems: "true"`, or a
+    `required` beside `parameters`. For an MCP server's tool it is a warning.
+    Begin a key of your own with `x-`.
     """
     for node in graph.nodes:
         for keyword, message, hint in _faults(node):
@@ -102,7 +117,7 @@ def _keyword_meant(key: object, value: object, node: Node) -> str | None:
         return misspelling_of(key, _EVERYDAY, node.schema)
     if meant in BOUNDS or meant in COUNTS or meant == "multipleOf":
         if meant[:3] in ("min", "max"):
-            meant = next((meant[:3] + _SIZES[t] for t in node.types if t in _SIZES), meant)
+            meant = _bound_for(meant[:3], node) or meant
         number = as_number(value)
         is_lost = type(number) in (int, float) and number != as_number(node.schema.get(meant))
     elif meant == "uniqueItems":
@@ -110,6 +125,58 @@ def _keyword_meant(key: object, value: object, node: Node) -> str | None:
     else:  # a mapping, such as an editor's `options`, is no constraint
         is_lost = bool(value) and not isinstance(value, dict) and meant not in node.schema
     return meant if is_lost else None
+
+
+def _bound_for(end: str, node: Node) -> str | None:
+    """The keyword for the `"min"` or the `"max"` of a node's type, if that has one."""
+    sizes = (end + _SIZES[each] for each in node.types if each in _SIZES)
+    return next(sizes, f"{end}imum" if {"integer", "number"} & {*node.types} else None)
+
+
+@part_of("malformed-schema")
+def misapplied_constraint(graph: Graph) -> Iterator[NodeDefect]:
+    """A constraint on a type that it says nothing about, such as `maxLength` on an array."""
+    for node in graph.nodes:
+        for key, value in node.schema.items():
+            if (kind := _APPLIES_TO.get(keyword := standard(key))) is None or value is None:
+                continue
+            types = {"number" if each == "integer" else each for each in node.types} - {"null"}
+            if not types or kind in types or not TYPES.issuperset(types):
+                continue
+            meant = _bound_for(keyword[:3], node) if keyword[:3] in ("min", "max") else None
+            is_empty = keyword in COUNTS and keyword.startswith("min") and as_number(value) == 0
+            if is_empty or (meant and as_number(get(node.schema, meant)) == as_number(value)):
+                continue
+            cures = [f"write `{meant}`"] if meant else []
+            cures.append("move it into `items`" if "array" in types else f"make the type {kind}")
+            message = f"has `{key}`, which enforces nothing on the type {node.types[0]}"
+            yield NodeDefect(node, message, ", or ".join(cures), (key,), is_unenforced=True)
+
+
+@part_of("malformed-schema")
+def foreign_constraint(graph: Graph) -> Iterator[NodeDefect]:
+    """A key that no one keyword can replace: a range, or a flag that requires its property."""
+    required = {
+        parent.properties.get(name)
+        for parent in graph.objects
+        for name in listed(parent.schema.get("required"))
+        if isinstance(name, str)
+    }
+    for node in graph.nodes:
+        for key, value in node.schema.items():
+            if key in _EVERYDAY or value is None:
+                continue
+            if squashed(key) in _RANGES and any(map(str.isdecimal, str(value))):
+                low, high = (_bound_for(end, node) or f"{end}imum" for end in ("min", "max"))
+                is_lost = get(node.schema, low) is None and get(node.schema, high) is None
+                hint = f"write `{low}` and `{high}`"
+            else:
+                is_optional = node.keyword == "properties" and node not in required
+                is_lost = is_optional and _REQUIRING.get(squashed(key)) is value
+                hint = "list the property in its object's `required`"
+            if is_lost:
+                message = f"has {quoted(key)}, which is not a keyword"
+                yield NodeDefect(node, message, hint, (key,), is_unenforced=True)
 
 
 @part_of("malformed-schema", subject=Subject.TOOL)
