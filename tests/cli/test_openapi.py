@@ -212,3 +212,24 @@ def test_a_terminal_sees_progress(fastmcp, monkeypatch, capsys):
     with pytest.raises(SystemExit):
         main(["lint", "api.json"])
     assert "FastMCP has made 1 tools" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("more", "place", "cure"),
+    [
+        ({"unevaluatedProperties": False}, "unevaluatedProperties", '{"not": {}}'),
+        ({"properties": {"a": True}}, "properties.a", "{}"),
+        ({"properties": {"a": {"items": False}}}, "properties.a.items", '{"not": {}}'),
+    ],
+)
+def test_valid_openapi_that_fastmcp_cannot_read_is_named_as_such(fastmcp, more, place, cure):
+    def lint_with(schema):
+        return lint({"/a": {"post": body(obj("a") | schema)}})
+
+    done = lint_with(more)
+    assert done.exit_code == 1 and "1 error, 0 warnings" in done.stdout
+    where = f"paths./a.post.requestBody.content.application/json.schema.{place}"
+    assert f"FastMCP cannot read {where}: " in done.stdout and f"write `{cure}`" in done.stdout
+    assert "Input should" not in done.stdout and "api.json:1:" not in done.stdout
+    cured = json.dumps(more).replace("false", cure).replace("true", cure)
+    assert lint_with(json.loads(cured)).exit_code == 0

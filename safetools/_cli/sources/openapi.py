@@ -57,15 +57,20 @@ def read_api(document: ApiDocument) -> ToolSet:
             listed = _tools_of(content, made)
         except Exception as error:
             faults = _invalid_values(error, content)
+            complaints.clear()  # they are pydantic's own text of these faults
             try:
                 listed = _tools_of(functools.reduce(_without, faults, content), made)
             except Exception:
                 listed = []
             if not listed:
                 raise _unreadable(error, faults, origin) from None
-            hint = "FastMCP refuses the whole document until this is mended"
+            hint = "FastMCP refuses the whole document until this is changed"
             tools.findings += (
-                unreadable(Defect(_described(*fault), hint, origin.below(*fault[0])))
+                unreadable(
+                    Defect(
+                        f"FastMCP cannot read {_described(*fault)}", hint, origin.below(*fault[0])
+                    )
+                )
                 for fault in faults.items()
             )
     for tool in listed:
@@ -182,7 +187,13 @@ def _invalid_values(error: Exception, content: Json) -> dict[Place, str]:
             is_item = type(value) is list and type(step) is int
             if is_item or (type(value) is dict and step in value):
                 place, value = (*place, step), value[step]
-        if each["type"] != "missing":
+        if type(value) is bool and each["type"] == "model_type":
+            same = "{}" if value else '{"not": {}}'
+            cause = f"it takes no `{json.dumps(value)}` as a schema, though OpenAPI 3.1 does"
+            found.setdefault(place, f"{cause}; write `{same}`, which means the same")
+        elif each["type"] == "model_type":
+            found.setdefault(place, "it takes only a mapping there")
+        elif each["type"] != "missing":
             found.setdefault(place, each["msg"])
         elif each["loc"][-1] != "$ref":
             found.setdefault(place, f"it has no `{each['loc'][-1]}`")
