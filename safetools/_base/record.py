@@ -3,6 +3,7 @@
 Each line is one `write` to a file that is open for appending, so lines never interleave.
 """
 
+import contextlib
 import functools
 import json
 import os
@@ -42,31 +43,32 @@ class Recorder:
                 self._open()
 
     def turn(self, turn: Turn, **of_a_retry: object) -> None:
-        self._append(_line("turn", vars(turn) | of_a_retry))
+        self._append("turn", vars(turn) | of_a_retry)
 
     def request(self, kind: str, fields: dict[str, Any]) -> None:
         """A request that was mended, or that failed with no turn to say so."""
-        self._append(_line(kind, fields))
+        self._append(kind, fields)
 
     def finding(self, finding: Finding, *, alias_cures: bool) -> None:
         about = {key: getattr(finding, key) for key in ("rule", "severity", "tool", "name", "path")}
-        self._append(_line("finding", {**about, "alias_cures": alias_cures}), once=True)
+        self._append("finding", {**about, "alias_cures": alias_cures}, once=True)
 
     def refusal(self, error: str, tool: str) -> None:
-        self._append(_line("refusal", {"error": error, "tool": tool}), once=True)
+        self._append("refusal", {"error": error, "tool": tool}, once=True)
 
-    def _append(self, line: bytes, *, once: bool = False) -> None:
-        causes = []
+    def _append(self, kind: str, fields: dict[str, Any], *, once: bool = False) -> None:
+        causes, line = [], b""
         with _lock:
-            if once and (line in self._distinct or len(self._distinct) >= _MOST_DISTINCT):
-                return
             try:
+                line = _line(kind, fields)
+                if once and (line in self._distinct or len(self._distinct) >= _MOST_DISTINCT):
+                    return
                 if self._follow_path():
                     causes.append("the file was deleted, so a new one is begun")
                 self._write(line)
-            except OSError as error:
-                causes.append(error.strerror or type(error).__name__)
-            if once:
+            except Exception as error:  # a detector of blocking calls raises no `OSError`
+                causes.append(cause_of(error))
+            if once and line:
                 self._distinct[line] = None
             is_first = bool(causes) and not self._has_failed
             self._has_failed |= is_first
@@ -108,7 +110,8 @@ class Recorder:
             os.close(self._descriptor)
 
     def __del__(self) -> None:
-        self._close()
+        with contextlib.suppress(Exception):
+            self._close()
 
 
 class _StandardOutput(Recorder):
@@ -144,6 +147,11 @@ def recorder(path: str | os.PathLike[str]) -> Recorder:
 
 
 _recorder = functools.lru_cache(maxsize=32)(Recorder)
+
+
+def cause_of(error: Exception) -> str:
+    """Why something could not be written, for the log."""
+    return getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
 
 
 def _stat(file: str | int) -> os.stat_result | None:

@@ -13,6 +13,7 @@ import pytest
 
 from safetools import GuardedClient, SchemaNameError, TranslationError, Turn
 from safetools._base.record import recorder
+from safetools._client.settings import launchers_keywords
 from safetools.testing import Call, Collapse
 
 from support import ask, events, obj, python, recorded, tool
@@ -206,3 +207,35 @@ def test_a_pipe_that_is_closed_or_never_read_costs_one_event(is_closed):
     command = [sys.executable, "-c", PRINTER, "0"]
     done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True, timeout=60)
     assert (done.returncode, done.stderr.count("record_failed")) == (0, 1)
+
+
+class BlockingError(Exception):
+    """What blockbuster raises for I/O in an event loop. It is no `OSError`."""
+
+
+@pytest.mark.parametrize(
+    ("option", "call"),
+    [
+        *(("record", call) for call in ("os.write", "os.stat", "safetools._base.record._line")),
+        *(("incidents", call) for call in ("pathlib.Path.exists", "tempfile.mkstemp")),
+    ],
+)
+def test_no_failure_to_keep_a_turn_costs_the_answer(
+    gemini, tmp_path, monkeypatch, logs, option, call
+):
+    def block(*args, **keywords):
+        raise BlockingError(f"Blocking call to {call}")
+
+    path = tmp_path / "turns.jsonl" if option == "record" else tmp_path
+    if option == "incidents":  # as `safetools run --incidents` sets it
+        monkeypatch.setitem(launchers_keywords, option, str(path))
+    record = path if option == "record" else None
+    client = gemini.guarded(auto_rename=True, retry_malformed=0, record=record, on_malformed="log")
+    gemini.script(*[Collapse(), Collapse(), "Done."] * 2)
+    expected = [ask(gemini.client(), SEND).text for _ in range(3)]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(call, block)
+        texts = [ask(client, SEND).text for _ in range(3)]
+    assert texts == expected
+    (event,) = (each for each in logs if each["event"] == "safetools.record_failed")
+    assert (event["path"], event["cause"]) == (str(path), f"BlockingError: Blocking call to {call}")

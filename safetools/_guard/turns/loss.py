@@ -10,6 +10,7 @@ from safetools._base.incident import write_incident_once
 from safetools._base.log import first_time, log
 from safetools._base.names import counted, printable, quoted
 from safetools._base.policy import as_options
+from safetools._base.record import cause_of
 from safetools._base.rule_table import PRECAUTION
 from safetools._base.turn import LossKind
 from safetools._check.tool import suspects
@@ -77,9 +78,9 @@ class Loss:
         try:
             if free := [path for name in names if not (path := Path(folder, name)).exists()]:
                 write_incident_once(free, self._error()._without_secrets())
-        except OSError as error:
+        except Exception as error:  # no incident is worth an answer
             if first_time("incidents", folder):
-                log("warning", "safetools.record_failed", path=folder, cause=error.strerror)
+                log("warning", "safetools.record_failed", path=folder, cause=cause_of(error))
 
     def _act(self, may_raise: bool) -> None:
         """Raise the error, or give it to `on_malformed`. Unless it `may_raise`, it is dropped."""
