@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from safetools._base.fields import GROUP_KEYS
+from safetools._base.fields import GROUP_KEYS, spellings
 from safetools._base.names import printable
 
 FORMAT_VERSION = 1
@@ -28,6 +28,26 @@ MASK = "/***"
 _ALL_SECRET = ("environment", "webhook_config")  # of an interaction, which is never sent again
 _TOOL_LISTS = ("tools", "added_tools", "removed_tools")
 _AROUND_TOOLS = ("setup", "interaction", "input", "steps", "agent_config")
+
+# The names of credentials anywhere else. In an application's data, `key` or `token` alone is none.
+_CREDENTIAL = re.compile(
+    r"((api|access|private|secret|subscription)[-_]?key|(api|access|auth|bearer|refresh|session)"
+    r"[-_]?token|secret|password|authorization|credentials?|cookie)\Z",
+    re.IGNORECASE,
+)
+_SETTING_CREDENTIAL = re.compile(rf"{_CREDENTIAL.pattern}|\A(key|token|auth|headers)\Z", re.I)
+_GOOGLE_KEY = re.compile(r"AIza[\w-]{35}(?![\w+/=-])")
+# An address in a text, which may be JSON that escapes its `/` and `&`.
+_ADDRESS = re.compile(r"""[a-z][\w+.-]{0,20}:(\\?/){2}([^\s"<>\\]|\\[/u])*[\w/=%*-]""", re.I)
+_HIDDEN = "***"
+_APPLICATIONS_DATA = ("args", "arguments", "response", "result")
+# Their keys are names of properties, and their addresses are references.
+_DECLARED = {
+    *_TOOL_LISTS,
+    *spellings("responseSchema"),
+    *spellings("responseJsonSchema"),
+    *spellings("responseFormat"),
+}
 
 
 def write_incident(path: str | os.PathLike[str], incident: dict[str, Any]) -> None:
@@ -81,8 +101,38 @@ def read_incident(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def without_secrets(value: Any) -> Any:
-    """A request or an answer, less the credentials in its built-in tools and its files' URIs."""
-    return _without_signatures(_without_credentials(value))
+    """A request or an answer, less its credentials, and with its addresses masked."""
+    return _without_strays(_without_signatures(_without_credentials(value)))
+
+
+def _without_strays(value: Any, is_data: bool = False) -> Any:
+    """A value less the secrets that have no fixed place, as in `extra_body` or a tool's result.
+
+    A setting is dropped, so that no mask is sent as a key. An application's data keeps its shape.
+    """
+    if isinstance(value, list):
+        return [_without_strays(item, is_data) for item in value]
+    if isinstance(value, str):
+        text = _ADDRESS.sub(_masked_in_text, value) if ":" in value else value
+        return _GOOGLE_KEY.sub(_HIDDEN, text)
+    if not isinstance(value, dict):
+        return value
+    copy = {}
+    for key, member in value.items():
+        if is_data:
+            is_secret = isinstance(member, str) and _CREDENTIAL.search(key)
+            copy[_without_strays(key)] = _HIDDEN if is_secret else _without_strays(member, is_data)
+        elif key in _DECLARED:
+            copy[key] = member
+        elif not _SETTING_CREDENTIAL.search(key):
+            copy[key] = _without_strays(member, key in _APPLICATIONS_DATA)
+    return copy
+
+
+def _masked_in_text(found: re.Match[str]) -> str:
+    address = found[0].replace(r"\/", "/")
+    is_only_a_host = re.fullmatch(r"[^/]+//[\w.:-]+/?", address)
+    return found[0] if is_only_a_host or _HAS_NO_SECRET.fullmatch(address) else _masked(address)
 
 
 def _without_signatures(value: Any) -> Any:

@@ -152,3 +152,61 @@ def test_a_files_address_is_masked_where_bisect_can_do_without_it(gemini, tmp_pa
     assert f'"{saved}"' in file.read_text() and "s3cr3t" not in file.read_text()
     assert safetools.bisect(gemini.client(), incident=file).tools == ("search",)
     assert (saved in json.dumps(gemini.requests[-1].body)) == (saved == uri)
+
+
+SIGNED = "https://h.invalid/s3cr3t/a.pdf?X-Goog-Signature=s3cr3t&Expires=1"
+RESULT = {
+    "link": SIGNED,
+    "tools": [{"type": "function", "note": f"Get it at {SIGNED}, today."}],
+    "raw": json.dumps({"url": SIGNED}).replace("/", r"\/").replace("&", r"\u0026"),
+    "database": "postgres://ann:s3cr3t@h.invalid",
+    "access_token": "s3cr3t",
+    "key": "kept",
+}
+EXTRA_BODY = {
+    "api_key": "s3cr3t",
+    "key": "s3cr3t",
+    "gateway": {"x-goog-api-key": "s3cr3t", "clientSecret": "s3cr3t", "region": "eu"},
+    "labels": {"mine": "AIza" + "s3cr3t".ljust(35, "x")},
+}
+
+
+def test_no_key_or_signed_address_is_saved_and_the_rest_is_sent_again(gemini, tmp_path):
+    result = {"function_response": {"name": "search", "response": RESULT}}
+    contents = [HISTORY[0], {"role": "user", "parts": [result]}]
+    schema = obj("api_key", **{"$id": "https://h.invalid/answer"})
+    settings = {"response_json_schema": schema, "http_options": {"extra_body": EXTRA_BODY}}
+    with pytest.raises(MalformedCallError) as caught:
+        ask(gemini.guarded(**RAISE, **POLICY), *TOOLS, contents=contents, **settings)
+    caught.value.save(file := tmp_path / "incident.json")
+    assert "s3cr3t" not in file.read_text()
+    assert safetools.bisect(gemini.client(), incident=file).tools == ("search",)
+    sent, masked = gemini.requests[-1].body, "https://h.invalid/***/a.pdf"
+    assert sent["contents"][1]["parts"][0]["functionResponse"]["response"] == {
+        "link": masked,
+        "tools": [{"type": "function", "note": f"Get it at {masked}, today."}],
+        "raw": json.dumps({"url": masked}),
+        "database": "postgres://h.invalid/***",
+        "access_token": "***",
+        "key": "kept",
+    }
+    assert (sent["gateway"], "api_key" in sent) == ({"region": "eu"}, False)
+    assert sent["generationConfig"]["responseJsonSchema"] == schema
+
+
+@pytest.mark.parametrize("result", [RESULT, SIGNED, [{"type": "text", "text": SIGNED}]])
+def test_an_interaction_is_saved_without_keys_and_signed_addresses(gemini, tmp_path, result):
+    steps = [
+        {"type": "user_input", "content": [{"type": "text", "text": f"Read {SIGNED}"}]},
+        {"type": "function_call", "id": "c", "name": "t", "arguments": {"url": SIGNED}},
+        {"type": "function_result", "call_id": "c", "name": "t", "result": result},
+    ]
+    gemini.script(Collapse())
+    file = tmp_path / "incident.json"
+    gemini.guarded(
+        on_malformed=lambda error: error.save(file), retry_malformed=0
+    ).interactions.create(
+        model="m", input=steps, tools=[{"type": "function", "name": "t"}], extra_body=EXTRA_BODY
+    )
+    assert "s3cr3t" not in file.read_text()
+    assert "h.invalid/***/a.pdf" in str(json.loads(file.read_text())["request"]["input"][2])
