@@ -4,12 +4,14 @@ import heapq
 import json
 import math
 import re
+import unicodedata
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from safetools._base.record import RECORD_VERSION
 from safetools._guard.turns.outcomes import KINDS
+from safetools._report.exports import as_written
 
 LATEST = 100  # turns that are kept by their time
 _MOST_BLOCKS = 256
@@ -122,11 +124,15 @@ class Counts:
     def read(self, name: str, lines: Iterable[str]) -> None:
         """Count a record, which may be mixed with the other lines of a log."""
         is_record, others_before = False, self.other_lines
-        for number, line in enumerate(lines, 1):
-            try:
-                is_record |= self._add_line(line)
-            except UnreadableRecord as error:
-                raise UnreadableRecord(f"{name}:{number}: {error}") from None
+        try:
+            for number, line in as_written(lines):
+                try:
+                    is_record |= self._add_line(line)
+                except UnreadableRecord as error:
+                    raise UnreadableRecord(f"{name}:{number}: {error}") from None
+        except json.JSONDecodeError as error:
+            cause = f"this JSON array is cut off or damaged ({error.msg}); export it again"
+            raise UnreadableRecord(f"{name}:{error.lineno}: {cause}") from None
         if self.other_lines > others_before and not is_record:
             raise UnreadableRecord(f"{name} has no line of a record; `--record` writes one")
 
@@ -156,7 +162,11 @@ class Counts:
         kind, version = str(fields.get("type")), fields.get("version")
         is_ours = kind in _TYPES and (fields.keys() >= _TYPES[kind] or len(fields) == 2)
         if not is_ours or type(version) not in (int, float):
-            self.other_lines += 1
+            # Any other unknown type may be one of a later release.
+            is_turn = unicodedata.normalize("NFKC", kind).strip(" .").lower() == "turn"
+            is_damaged_turn = is_turn and fields.keys() >= {"version", "is_lost"}
+            self.torn_lines += is_damaged_turn
+            self.other_lines += not is_damaged_turn
             return False
         if version != RECORD_VERSION:
             raise UnreadableRecord(

@@ -427,3 +427,49 @@ def test_a_400_is_a_lost_call_only_where_functions_were_offered():
 def test_since_leaves_out_earlier_400s_too():
     done = report(rejection(time=1.5) + rejection(), "--since", "1h", "--format", "json")
     assert json.loads(done.stdout)["rejections"][0]["stood"] == 1
+
+
+def log_entry(number, text, payload):
+    """A line as Cloud Logging keeps it: with floats for numbers, and its `severity` lifted out."""
+    fields = json.loads(text, parse_int=float)
+    entry = {"timestamp": f"2026-12-01T09:{number // 60:02}:{number % 60:02}Z", "insertId": "i"}
+    if payload == "textPayload":
+        return entry | {payload: text}
+    return entry | {"severity": fields.pop("severity", "default").upper(), payload: fields}
+
+
+@pytest.mark.parametrize("payload", ["jsonPayload", "textPayload"])
+@pytest.mark.parametrize("order", [1, -1], ids=["oldest first", "newest first"])
+@pytest.mark.parametrize("form", ["lines", "array", "array on one line"])
+def test_cloud_loggings_export_gives_the_same_report(payload, order, form):
+    finding = {"version": 1, "type": "finding", "rule": "keyword", "severity": "error"}
+    text = "".join(
+        json.dumps(finding | {"tool": name, "name": "in", "path": "in", "alias_cures": True})
+        + f'\n{{"version": 1, "type": "refusal", "error": "SchemaError", "tool": "{name}"}}\n'
+        + line(kind, tools=[name], retried=True, tokens=9)
+        + line("answered", attempt=2, first=kind)
+        + rejection(time=2, label=name, faults=[kind, "other"])
+        + rejection(time=3, label="a", faults=[name])
+        for name, kind in [("b", "leaked"), ("a", "empty")]
+    )
+    text += turns(20, 100, start=10) + turns(1, 100, "renamed", start=200, label="v2")
+    entries = [log_entry(n, each, payload) for n, each in enumerate(text.splitlines())][::order]
+    entries += [{"textPayload": "Started."}, {"jsonPayload": {"message": "Started."}}]
+    export = json.dumps(entries, sort_keys=True, indent=2 if form == "array" else None)
+    if form == "lines":
+        export = "".join(json.dumps(each, sort_keys=True) + "\n" for each in entries)
+    assert report(export).stdout == report(text).stdout
+    assert figures(export) == figures(text)
+
+
+def test_an_export_that_is_cut_off_is_named_with_its_line():
+    done = report(json.dumps([log_entry(0, line(), "jsonPayload")] * 2, indent=2)[:-30])
+    assert done.exit_code == 2 and "turns.jsonl:45: this JSON array is cut off" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "damage", [{"type": "TURN"}, {"type": " turn"}, {"type": "turn."}, {"version": "1"}], ids=str
+)
+def test_a_turn_whose_type_or_version_is_damaged_counts_as_torn(damage):
+    found = figures(line() + line("malformed", **damage))
+    assert (found["groups"][0]["turns"], found["torn_lines"]) == (1, 1)
