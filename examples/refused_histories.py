@@ -1,4 +1,4 @@
-"""A plain client beside a guarded one with no option, in chats that Gemini is said to refuse.
+"""A plain client beside a guarded one with no option, in chats that Gemini is said to reject.
 
 The server is a strict FakeGemini, which imitates the public reports. No mend was tried on Gemini.
 """

@@ -24,7 +24,7 @@ from safetools._base.turn import Turn
 from safetools._check.rename.translate import Plan
 from safetools._check.sets import assert_clean, lint, plan
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 __all__ = [
     "RESERVED",
     "AlreadyInstalledError",

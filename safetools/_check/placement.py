@@ -19,7 +19,7 @@ from safetools._tools.keys import INTERACTION_KEYS, is_client_search
 
 TYPED_FIELD, JSON_FIELD = "parameters", "parameters_json_schema"
 _PASSED_ON = ("description", "behavior", "response_json_schema", "responseJsonSchema")
-# The forms that Gemini refuses in either field, by the rule that reports each.
+# The forms that Gemini rejects in either field, by the rule that reports each.
 _REWRITTEN = {
     "old-draft-keyword": modern.has_tuple_items,
     "root-not-object": modern.has_bare_branches,

@@ -135,7 +135,7 @@ def _rejections(each: Json) -> str:
     parts = [f"{each['saved']:,} saved by a mend", f"{each['stood']:,} failed"]
     if each["mendable"]:
         parts.append(f"of which the guard would have mended {each['mendable']:,}")
-    side = f"{each['model']} refuses, with {each['label']}"
+    side = f"{each['model']} rejects, with {each['label']}"
     return f"Requests that {side}: {', '.join(parts)}{f' ({faults})' if faults else ''}."
 
 

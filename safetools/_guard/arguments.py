@@ -49,7 +49,7 @@ class ArgumentsRefused(Exception):
 class ArgumentChecker:
     """Checks arguments against one tool's schema. Safe across threads.
 
-    Arguments are valid exactly when their wire form is, so it is that which is validated.
+    It validates them in wire names, so that its errors use the names that the model knows.
     """
 
     def __init__(self, tool: CheckedTool) -> None:

@@ -33,9 +33,9 @@ _CACHE_BYTES = 64_000_000
 class _CheckedSet(NamedTuple):
     """A set of declarations that has been checked, kept for comparing with the next request's.
 
-    `==` is five times quicker than a fingerprint, but ignores order and takes 1 for True. Neither
-    changes a name, so it does for a declaration that goes out as the caller's own object. A renamed
-    or moved one goes out as it was rewritten the first time, so its fingerprint must match too.
+    Sets are compared with `==`, which is five times quicker than a fingerprint. It ignores the
+    order of keys and takes 1 for True, which is harmless if the caller's own object is what is
+    sent. A renamed or moved declaration is sent from this cache, so its fingerprint must match too.
     """
 
     known: KnownTools
@@ -128,7 +128,7 @@ class Checker:
         return sized
 
     def _checked(self, declaration: Declaration) -> CheckedTool:
-        """A tool with its aliases, less those for harmless names if they cannot be made."""
+        """Check and rename a tool. If a harmless name such as `id` can have no alias, it stays."""
         policy = self._policy
         tool = check(declaration, policy, structure=False)
         for rules in ([PRECAUTION], NO_KNOWN_FAILURE) if policy.auto_rename else ():
@@ -142,7 +142,7 @@ class Checker:
         return tool
 
     def _noted(self, findings: list[Finding], tool: CheckedTool | None = None) -> list[Finding]:
-        """Give findings to `on_finding`. A rename is tried, so that none is advised in vain."""
+        """Give findings to `on_finding`, each with whether `auto_rename` would really cure it."""
         if self._on_finding and findings:
             policy = replace(self._policy, auto_rename=True)
             left = (

@@ -72,10 +72,10 @@ def _steps(steps: Iterable[tuple[int, Any]]) -> Iterator[Entry]:
 
 
 def after_the_prompt(history: list[Entry]) -> int:
-    """The place after the user last spoke, or 0.
+    """The index of the first entry after the user last spoke, or 0 if the user has not.
 
-    What follows a result with no word of the model's between is no prompt. Frameworks put a tool's
-    media there, and their own reminders.
+    A content that follows a result directly does not count as the user speaking, since frameworks
+    put a tool's media and their own reminders there.
     """
     after, follows_a_result = 0, False
     for index, entry in enumerate(history, 1):

@@ -12,10 +12,10 @@ from safetools._guard.guard import Guard
 
 
 class Exchange:
-    """A checked request. This base class leaves its answers as they are.
+    """A checked request, and what becomes of its answers. This base class changes none.
 
-    A hook sends `body`. If `reads_answers`, it passes a whole answer through `restore`, an HTTP
-    error through `rejected`, and a stream through `relay`.
+    A hook sends `body`. If `reads_answers` is set, the hook then passes a whole answer through
+    `restore`, an HTTP error through `rejected`, and each chunk of a stream through `restore_chunk`.
     """
 
     reads_answers = False
@@ -31,7 +31,7 @@ class Exchange:
         return "batch", "", "renamed"
 
     def inside(self, wrapper: Callable[["Exchange"], "Exchange"]) -> "Exchange":
-        """This exchange, for chunks in the form that `wrapper` reads."""
+        """Wrap this exchange in another, such as one that reads a stream's bytes."""
         return wrapper(self)
 
     def send(self) -> Flow[Received]:
@@ -86,7 +86,7 @@ class Exchange:
 
 
 def parsed(text: str) -> Any:
-    """The JSON of an answer, or `None` if it has none, which the SDK will say."""
+    """The JSON of an answer, or `None` if it is not JSON. The SDK then raises its own error."""
     try:
         return json.loads(text)
     except ValueError:
@@ -135,7 +135,11 @@ class ObservedExchange(Exchange):
         self._show(lambda inner: inner.close())
 
     def _show(self, step: Callable[[Exchange], Iterable[object] | None]) -> None:
-        """After a fault the turn gets no outcome, since what was missed could look like a loss."""
+        """Run one step of the inner exchange, and drop its result.
+
+        If a step fails, the inner exchange is given up, since a turn with a chunk missing could
+        look lost.
+        """
         inner, self._inner = self._inner, None
         if inner:
             with self.guard.logging_errors_if_observing():

@@ -46,7 +46,7 @@ Flow = Generator[Errand, Received, T]
 
 
 def finished(result: T) -> Flow[T]:
-    """A flow with no errand."""
+    """A flow that sends no request, and returns `result`."""
     yield from ()
     return result
 
@@ -88,7 +88,7 @@ class Deadline:
         return self.seconds_left > time.monotonic() - self._latest_start
 
     def in_time(self, chunk: Any) -> Any:
-        """A chunk of a retry. An HTTP client's timeout is for each read, and not for them all."""
+        """Return a chunk of a retry, or raise `TimeoutError` if the time is up."""
         if self.seconds_left < 0:
             raise TimeoutError
         return chunk

@@ -39,7 +39,10 @@ class CallIdentity(NamedTuple):
 
 
 class History:
-    """Calls as the model wrote them, by their identity and the form that the application got."""
+    """The calls as the model wrote them.
+
+    Each is looked up by its `CallIdentity`, together with the call as the application got it.
+    """
 
     def __init__(self) -> None:
         self._calls: Lru[bytes] = Lru(_BYTES)

@@ -40,9 +40,9 @@ class JudgedExchange(Exchange):
         self._stream = Stream(first)
 
     def _note(self, reply: Reply, chunk: Json, /) -> State:
-        """Add what a whole answer, or a chunk of a stream, says to `reply`.
+        """Add a whole answer, or a chunk of a stream, to `reply`.
 
-        Gives the state of a stream whose caller has that chunk.
+        Returns the stream's state once this chunk is delivered.
         """
         raise NotImplementedError
 
@@ -62,7 +62,7 @@ class JudgedExchange(Exchange):
         return held
 
     def _chunks_if_won(self, followed: list[Attempt], retry: Attempt, /) -> list[Json]:
-        """The chunks of a retry, after all but the calls of the attempts that it goes on from."""
+        """The chunks to deliver when `retry` is taken. It goes on from the `followed` attempts."""
         raise NotImplementedError
 
     def _with_usage(self, chunks: list[Json], usage: Json) -> list[Json]:
@@ -73,7 +73,7 @@ class JudgedExchange(Exchange):
         return None
 
     def _no_resuming(self) -> list[Json]:
-        """Chunks that keep the SDK from taking an error of the guard's for a dropped line."""
+        """The chunks that stop the SDK from resuming a stream after an error of the guard's."""
         raise NotImplementedError
 
     # What the hooks call
@@ -132,7 +132,7 @@ class JudgedExchange(Exchange):
     # Winning a turn back
 
     def _settled(self, held: list[Json], shown: State, *, may_raise: bool = True) -> Flow[Received]:
-        """The rest of the turn for the caller, once the first attempt is over."""
+        """Judge the first attempt, retry it if it is lost, and give the chunks to deliver."""
         first = self._first
         if first.is_judged or not first.is_lost:
             self._end_unretried()

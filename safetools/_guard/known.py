@@ -88,7 +88,7 @@ class KnownTools:
         return "unsafe" if "unsafe" in found else "renamed" if "renamed" in found else "clean"
 
     def beside(self, others: OtherTools) -> "KnownTools":
-        """The same tools, with `others` noted as offered beside them."""
+        """The same tools, with a note of the `others` that were offered too."""
         if (both := self.others | others) == self.others:
             return self
         if both not in self._variants:

@@ -134,9 +134,10 @@ class Scope:
         return FunctionCall(plan.original_name, args, paths)
 
     def may_be_renamed(self, name: object) -> bool:
-        """Whether a call that comes back under this name, or under none, may be in wire names.
+        """Whether a call with this name, or with none, may hold aliases.
 
-        If the model had only tools that are known here, an unknown one is built in or made up.
+        If the guard knows all the tools that were offered, a call to any other has none, since it
+        is to a built-in tool or a made-up one.
         """
         if tool := self.called(name):
             return bool(tool.wire_fields)

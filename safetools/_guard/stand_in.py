@@ -15,7 +15,10 @@ _MARK = "safetools:input-schema"
 
 
 def stand_in(schema: Any) -> Json:
-    """The description marks it too, so that it is noticed if a conversion drops the `default`."""
+    """A schema that the SDK converts without loss, with the real one hidden in its `default`.
+
+    Its description marks it too, so that the guard notices if a conversion drops the `default`.
+    """
     return {"type": "object", "description": _MARK, "default": {_MARK: schema}}
 
 

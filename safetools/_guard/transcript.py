@@ -103,7 +103,7 @@ class Transcript:
             self.has_text = self.has_text or not text.isspace()
 
     def say_code(self, code: object) -> None:
-        """A part with code is no example, so one that opens with a call stands as a call does."""
+        """Add the code of a part to the text. If it opens with a call, it is marked as a leak."""
         is_call = str(code).lstrip().removeprefix("print(").startswith("default_api.")
         self.say(f"\n```{'tool_code' * is_call}\n{code}\n```\n")
 

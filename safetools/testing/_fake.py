@@ -28,7 +28,7 @@ class FakeGemini:
         noise: How often any other turn collapses.
         seed: Makes those chances repeatable.
         collapse: The kind of `Collapse` that such a turn is.
-        strict: Answer 400 to declarations and histories that Gemini is reported to refuse, and to
+        strict: Answer 400 to declarations and histories that Gemini is reported to reject, and to
             a turn past the end of the script.
 
     Attributes:

@@ -1,6 +1,6 @@
-"""The histories that a strict fake refuses, in the words that Gemini is reported to use.
+"""The histories that a strict fake rejects, in the words that Gemini is reported to use.
 
-A shape is refused only on the models and back ends that the reports name, and never where a
+A shape is rejected only on the models and back ends that the reports name, and never where a
 recording shows it served. This shares nothing with the guard's table of faults, so that each can
 test the other.
 """

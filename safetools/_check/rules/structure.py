@@ -29,7 +29,7 @@ _GEMINI_DEPTH = 32
 def root_not_object(graph: Graph) -> Iterator[NodeDefect]:
     """The root of the schema is not of type object. Where `type` is only left out, a warning.
 
-    The guard adds it to a root of `anyOf` or `oneOf` branches, which Gemini would refuse.
+    The guard adds it to a root of `anyOf` or `oneOf` branches, which Gemini would reject.
     """
     root = graph.root
     if root.types == ["object"]:
@@ -121,7 +121,7 @@ def required_ref_cycle(graph: Graph) -> Iterator[NodeDefect]:
 def old_draft_keyword(graph: Graph) -> Iterator[NodeDefect]:
     """`items` is a list, or `exclusiveMinimum` or `exclusiveMaximum` a boolean.
 
-    The guard rewrites a schema with such `items`, which Gemini would refuse.
+    The guard rewrites a schema with such `items`, which Gemini would reject.
     """
     forms = (
         ("items", list, "write `prefixItems`"),

@@ -22,7 +22,7 @@ def needs_json_schema(graph: Graph) -> Iterator[NodeDefect]:
     """`parameters` holds JSON Schema that the typed Schema cannot.
 
     Examples are `$ref`, `const`, `oneOf`, a list of types and an enum of numbers, on which the SDK
-    raises; `additionalProperties`, which the server is reported to refuse; and `ref` and `defs`,
+    raises; `additionalProperties`, which the server is reported to reject; and `ref` and `defs`,
     which only Vertex has.
     """
     if beyond := beyond_typed_schema(graph) or _first_with(graph, "additionalProperties"):

@@ -36,7 +36,10 @@ def _received_parts(attempt: Attempt) -> list[Json]:
 
 
 def after_attempts(followed: list[Attempt], retry: Attempt) -> list[Json]:
-    """A retry's chunks, after all but the calls of the attempts that it goes on from."""
+    """The chunks to deliver when a retry is taken.
+
+    First come the parts of the `followed` attempts, without their calls, and then the retry's.
+    """
     earlier: list[Json] = []
     for number, attempt in enumerate(followed):
         chunks = _without_repeats(attempt, followed[:number])
@@ -105,9 +108,9 @@ def _has_parts(chunk: Json) -> bool:
 
 
 def folded(chunks: list[Json]) -> list[Json]:
-    """The chunks with each bare one put into the one before. A chat drops a turn that has one.
+    """Merge each chunk that has no parts into its neighbour, since a chat drops a turn with one.
 
-    If all are bare they get an empty text, which is how Gemini 3 ends a stream after a call.
+    If no chunk has parts, they get an empty text, which is how Gemini 3 ends a stream after a call.
     """
     kept: list[Json] = []
     for chunk in chunks:

@@ -113,7 +113,7 @@ class GenerateExchange(JudgedExchange):
         return received
 
     def _with_feedback(self, lost: Attempt, feedback: Feedback) -> SentRequest:
-        """After silence, the faults that may have caused it are mended too."""
+        """The request of a retry. After silence, the faults that may have caused it are mended."""
         sent = lost.sent._replace(mends=())
         if lost.outcome.kind.name == "empty":
             mended = mending.mend(lost.sent)
@@ -123,7 +123,7 @@ class GenerateExchange(JudgedExchange):
         return sent._replace(body=editing.with_feedback(sent.body, feedback))
 
     def restore(self, text: str) -> Flow[Received | None]:
-        """The answer to a request with no functions is parsed only if it may be about a call."""
+        """Restore a whole answer. With no function offered, it is parsed only if it may matter."""
         may_matter = self._first.offers_functions or not isinstance(text, str)
         if may_matter or any(word in text for word in _ABOUT_A_CALL):
             return super().restore(text)
@@ -142,7 +142,11 @@ class GenerateExchange(JudgedExchange):
         return chunks  # there is nothing but text so far
 
     def _chunks_if_lost(self, held: list[Json], shown: State) -> list[Json]:
-        """A chat runs a call as it arrives, and then must not drop the turn that made it."""
+        """The chunks to deliver when no retry has helped.
+
+        If the turn has a call, they are folded, or a chat would run the call and then drop the
+        turn.
+        """
         reply = self._first.reply
         can_be_kept = reply.is_stream and reply.calls and shown is not State.BROKEN
         return editing.folded(held) if can_be_kept else held
@@ -152,6 +156,6 @@ class GenerateExchange(JudgedExchange):
         return [*earlier, {**last, "usageMetadata": usage}]
 
     def _no_resuming(self) -> list[Json]:
-        """Once it has a continuation token, the SDK goes on unless it gets a finish reason."""
+        """A chunk with a finish reason, without which the SDK would use its continuation token."""
         reason = MALFORMED_CALL if self._first.is_lost else "OTHER"
         return [{"candidates": [{"finishReason": reason}]}] * self._candidates.is_resumable

@@ -45,7 +45,7 @@ def with_media_placed(contents: Any, model: str) -> Any:
 
 
 def without_misplaced_media(response: Json, model: str, tool: str) -> Json:
-    """A function response for Live, which has no place beside it."""
+    """A result for Live, less the media that cannot be inside it. Live has no other place."""
     left_out: list[Json] = []
     response = _take_out(response, model, left_out)
     for part in left_out:

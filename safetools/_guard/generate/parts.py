@@ -42,7 +42,10 @@ def _identity(part: Json, call: Json, context: int) -> CallIdentity:
 
 
 def _context_after(context: int, content: Json) -> int:
-    """A running hash of what the user has said. The model's turns are split in too many ways."""
+    """A running hash of what the user has said.
+
+    The model's turns are left out, since callers split and join them in many ways.
+    """
     if content.get("role") not in MODEL_ROLES:
         for part in each(content, "parts"):
             context = hash((context, str(part.get("text"))))

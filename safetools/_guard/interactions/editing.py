@@ -76,7 +76,10 @@ def _assembled(events: list[Json]) -> Json:
 
 
 def after_attempts(followed: list[Attempt], retry: Attempt) -> list[Json]:
-    """A retry's chunks, after all but the calls of the attempts that it goes on from."""
+    """The chunks to deliver when a retry is taken.
+
+    First come the steps of the `followed` attempts, without their calls, and then the retry's.
+    """
     attempts = [*followed, retry]
     kept = [step for at, one in enumerate(followed, 1) for step in _kept(one, attempts[at:])]
     if not kept:

@@ -141,7 +141,7 @@ class InteractionExchange(JudgedExchange):
         return first
 
     def _fetched(self, interaction_id: str, *, is_resumed: bool) -> Attempt:
-        """The attempt that is fetched. It is counted only if its creation has left that undone."""
+        """The attempt for an interaction that is fetched. It is counted unless it already was."""
         created = self.guard.memory[_ATTEMPTS_TO_FETCH].get(interaction_id)
         sent = created.sent if created else SentRequest("interactions", "", {})
         fetched = Attempt(self._scope, sent._replace(obstacle="it was only fetched"))
@@ -157,7 +157,7 @@ class InteractionExchange(JudgedExchange):
             self._remember()
 
     def rejected(self, text: str, status: int) -> Flow[Received | None]:
-        """An error may be a lost turn. If that stands, the SDK raises its own exception."""
+        """Retry an HTTP error that reports a lost turn. If none helps, the SDK raises the error."""
         answer = parsed(text)
         if str(get(answer, "error", "code")) not in MALFORMED | UNEXPECTED | FILTERED:
             return None
@@ -205,7 +205,7 @@ class InteractionExchange(JudgedExchange):
         return None if self.body.get("store") is False else reply.response_id
 
     def _no_resuming(self) -> list[Json]:
-        """Once it has a continuation token, the SDK goes on unless it gets an `error` event."""
+        """An `error` event, without which the SDK would use its continuation token."""
         error = get(self._first.last_chunk, "error") or {"message": "safetools ended this stream"}
         return [{"event_type": "error", "error": error}] * self._events.is_resumable
 

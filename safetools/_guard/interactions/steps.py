@@ -39,7 +39,7 @@ def builtins_among(tools: list[Json]) -> OtherTools:
 
 
 def recall_conversation(memory: Memory, interaction_id: object) -> tuple[KnownTools, KnownTools]:
-    """All the tools up to an interaction, for its history, and those of them that steps added."""
+    """The tools that a conversation has had up to an interaction, and those that steps added."""
     sets = memory.recall_all("interaction", interaction_id)
     return (sets[1], sets[2]) if sets else (UNSEEN if interaction_id else NO_TOOLS, NO_TOOLS)
 

@@ -21,9 +21,9 @@ _REPLIES_SO_FAR = Cache[Reply]()  # by the continuation token with which a turn 
 
 
 class Attempt:
-    """One answer to a request. An API fills `reply`, and has it counted when that is over.
+    """One sending of a request, and its answer. An API fills `reply`, and then calls `count`.
 
-    A request that offers no function has no `Turn`, and only a call can be a loss in it.
+    A request that offers no function has no `Turn`. Its answer is lost only if it tries to call.
     """
 
     def __init__(self, scope: Scope, sent: SentRequest, number: int = 1) -> None:
@@ -40,7 +40,10 @@ class Attempt:
         return {"model": self.sent.model, "response_id": self.reply.response_id}
 
     def calls_in_doubt(self) -> Iterator[BegunCall]:
-        """The calls that are wrong or unfinished. A stream asks at each chunk, so it is lazy."""
+        """The calls that are wrong or unfinished.
+
+        A stream asks at each chunk, so the calls that are known to be good are not read again.
+        """
         for said in self.reply.candidates.values():
             for place in range(said.good_calls, len(said.calls)):
                 call = said.calls[place]
@@ -71,7 +74,11 @@ class Attempt:
         )
 
     def verdict(self) -> Verdict | None:
-        """The outcome that the turn has if it ends as it stands, if it then has one."""
+        """The outcome that the turn has if it ends now.
+
+        It is `None` if the turn goes on in another request, met an HTTP error, or was free to be
+        silent.
+        """
         return self._final_verdict if self.reply.is_final else self._verdict()
 
     @property

@@ -34,7 +34,10 @@ def end_unretried(attempt: Attempt, *, may_raise: bool) -> None:
 
 
 class Loss:
-    """A lost turn that stands after `attempts` in all. `obstacle` is what kept a retry from it."""
+    """A lost turn that no retry has replaced.
+
+    `attempts` counts the first too. `obstacle` says why no retry was made, or why none was taken.
+    """
 
     def __init__(self, lost: Attempt, attempts: int = 0, obstacle: str = "") -> None:
         verdict = lost.outcome
@@ -94,7 +97,7 @@ class Loss:
                 raise
 
     def _error(self) -> MalformedCallError:
-        """Its text is one sentence, since a framework may show that to an end user."""
+        """The error for this loss. Its text is one sentence, since a framework may show it."""
         sent = self._lost.sent
         error = MalformedCallError(
             self._headline(),

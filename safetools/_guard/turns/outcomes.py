@@ -1,6 +1,6 @@
 """The outcomes that a turn can have, and the one function that judges it.
 
-A turn is healthy only if it shows a call or an answer, so a new way to fail is never a success.
+A turn is healthy only if it shows a call or an answer, so an unknown way to fail counts as a loss.
 """
 
 from collections.abc import Callable, Iterable

@@ -1,4 +1,4 @@
-"""`Past`: the tools that have run before a request, so that no retry runs one twice."""
+"""`Past`: the tools that have run before a request, to tell whether a retry repeats one."""
 
 import contextlib
 from collections import Counter, defaultdict
@@ -45,7 +45,7 @@ class Past:
 
     @lazy
     def just_run(self) -> frozenset[str]:
-        """The tools that the model may be telling of: those whose results it has just had."""
+        """The tools whose results the model has just had. Text that names them is no leak."""
         if self._history and self._history[-1].kind == "prompt":
             return frozenset()
         return frozenset(entry.name for entry in self._latest if entry.kind == "result")
@@ -88,7 +88,10 @@ def normalised(scope: Scope, name: Any, args: Any) -> tuple[str, _Arguments]:
 
 
 def _leaves(value: Any, path: str) -> Iterator[tuple[str, object]]:
-    """Each plain value with its path. An array's length counts too, since it is no default."""
+    """Each plain value with its path, and each array's length.
+
+    Without the length, `[1]` would count as a repeat of `[1, 2]`.
+    """
     if isinstance(value, list | tuple):
         yield path, len(value)
     if isinstance(value, dict | list | tuple):

@@ -35,7 +35,10 @@ class Decision(NamedTuple):
 
 
 def decide(attempts: list[Attempt], shown: State, past: Past, time: Deadline) -> Decision:
-    """`shown` is how much of the first attempt the caller has had."""
+    """Whether to retry, take the latest attempt, or keep the first.
+
+    `shown` is how much of the first attempt the caller has had.
+    """
     first, latest = attempts[0], attempts[-1]
     guard, verdict = first.scope.guard, latest.verdict()
     if verdict is None:  # an HTTP error, a dropped line or the timeout

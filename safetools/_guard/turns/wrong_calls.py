@@ -37,7 +37,11 @@ def fault_of(call: BegunCall, scope: Scope, expected: Expectation) -> str | None
 
 
 def may_turn_out_wrong(call: BegunCall, scope: Scope) -> bool:
-    """Whether a call that comes in pieces has no argument yet, a strange key, or all its text."""
+    """Whether the latest piece of a streamed call must be held back.
+
+    That is so while the call has no argument yet, and once it has an undeclared key or all of its
+    text, since it is then about to be judged.
+    """
     if not (tool := scope.called(call.name)) or not tool.outlines:
         return False
     if not call.argument_paths:
@@ -94,7 +98,7 @@ def correction(call: BegunCall, scope: Scope, expected: Expectation) -> str:
 
 
 def log_wrong_calls(reply: Reply, scope: Scope, turn: Json) -> None:
-    """`turn` has the fields that say which turn an event is about."""
+    """Log each wrong key and name. `turn` has the fields that say which turn it is."""
     for call in reply.calls:
         tool = scope.called(call.name)
         if call.fault == "unexpected":
