@@ -3,7 +3,10 @@
 See https://github.com/vercel/ai/issues/4872.
 """
 
+import contextlib
 import itertools
+import json
+import operator
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -17,6 +20,11 @@ from safetools._schema.patterns import Matcher
 
 _PUT_IN = re.compile("[0-9_]")
 _WORD = re.compile("[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
+# Words that a model adds to a key, or leaves out, without meaning another one.
+_FILLERS = {
+    *("is", "has", "should", "do", "use", "enable", "enabled", "flag", "mode", "only"),
+    *("value", "name", "text", "str", "string", "list", "param", "file", "num", "max"),
+}
 _MOST_KEYS = 200  # of one object, since each is compared with every absent one
 
 
@@ -68,26 +76,26 @@ def _meaning(
     if mangled is not None or not unnamed.outline.is_closed:
         return mangled
     value = unnamed.holder[unnamed.key]
+    with contextlib.suppress(ValueError, RecursionError):
+        value = json.loads(value) if isinstance(value, str) and value.startswith("{") else value
     keys = [unnamed.key, *itertools.islice(value if isinstance(value, dict) else (), _MOST_KEYS)]
     return next((name for key in keys for name in absent if _resembles(str(key), name)), None)
 
 
 def _resembles(key: str, name: str) -> bool:
-    """Whether `key` is `name` in another style, with digits or a typo, or a short word apart.
+    """Whether `key` is `name` in another style, with digits or a typo, or with a filler word.
 
-    `first_name` does not resemble `last_name`, nor `company_name` `name`.
+    `first_name` does not resemble `last_name`, nor `page_size` `page`, nor `line3` `line2`.
     """
-    if not (_letters(key) and _letters(name)):
+    own, declared = _letters(key), _letters(name)
+    if not (own and declared):
         return closest(key, [name], Likeness.HIDING_NAMES) is not None
-    if _PUT_IN.sub("", _letters(key)) == _letters(name):
-        return True
-    (few, short), (many, long) = sorted(
-        ((_words(each), _letters(each)) for each in (key, name)), key=lambda pair: len(pair[1])
-    )
-    if 2 * len(short) < len(long):
-        return False
-    is_typo = sorted(short) == sorted(long) or closest(short, [long], Likeness.HIDING_NAMES)
-    return bool(is_typo) or few <= many
+    if _PUT_IN.sub("", own) == _PUT_IN.sub("", declared):
+        return own == declared or declared.isalpha()
+    is_swap = sorted(own) == sorted(declared) and sum(map(operator.ne, own, declared)) == 2
+    is_typo = is_swap or closest(own, [declared], Likeness.HIDING_NAMES) is not None
+    few, many = sorted((_words(key), _words(name)), key=len)
+    return is_typo or (few <= many and many - few <= _FILLERS)
 
 
 def _words(name: str) -> set[str]:

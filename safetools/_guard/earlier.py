@@ -1,5 +1,6 @@
 """`EarlierCalls`: puts the calls and results of a history back as the model wrote them."""
 
+import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ from safetools._guard.arguments import key_correction
 from safetools._guard.history import CallIdentity, FunctionCall
 from safetools._guard.scope import NOT_MADE, Scope
 
+_PREFIXED = re.compile(rf"{NOT_MADE}[\w./:-]*\w")
+_LONGEST_ERROR = 300
 _CHECK_THE_CALL = "{} was not run. Check that it may be called, and that it declares each key."
 
 
@@ -65,7 +68,7 @@ class EarlierCalls:
             remembered = self._scope.guard.history.name_as_written(meant, call_id)
             written = call.written.name if call else remembered or self._wire_name(name)
             result = result if written == name else {**result, "name": written}
-        given = call.given.name if call else name or self._named_in(result.get(field))
+        given = call.given.name if call else name or self._named_in(result, field)
         if self._without_prefix(given):
             explain = self._explanation(str(given), call)
             result = replace(result, field, lambda value: _with_texts(value, explain))
@@ -83,12 +86,18 @@ class EarlierCalls:
         is_made_up = is_tool_name(bare) and not self._scope.declared_as(bare)
         return bare if is_made_up else self._scope.wire_name(bare)
 
-    def _named_in(self, value: object) -> str | None:
-        """The prefixed tool that a result mentions, for one that has neither a name nor a call."""
-        if NOT_MADE not in (text := str(value)):
+    def _named_in(self, result: Json, field: str) -> str | None:
+        """The prefixed name that an error mentions, for a result with neither a name nor a call.
+
+        Unless it is marked as an error, it must be one short line about a known tool. A longer
+        text, such as a log, is a tool's own output.
+        """
+        text = str(result.get(field))
+        if not (found := _PREFIXED.search(text)):
             return None
-        names = (NOT_MADE + name for name in self._scope.callable_tools.by_name)
-        return max((name for name in names if name in text), key=len, default=None)
+        is_known = self._scope.declared_as(found[0].removeprefix(NOT_MADE))
+        is_an_error = is_known and len(text) < _LONGEST_ERROR and "\n" not in text
+        return found[0] if result.get("is_error") or is_an_error else None
 
     def _explanation(self, given: str, call: _PastCall | None) -> Callable[[str], str]:
         """What to make of a dispatcher's "no tool is named not_made_send".

@@ -8,12 +8,12 @@ from collections.abc import Container, Iterator
 from typing import Any
 
 from safetools._base.errors import raise_errors
-from safetools._base.fields import GROUP_KEYS, each, listed
+from safetools._base.fields import GROUP_KEYS, Json, each, listed
 from safetools._base.rule_table import NO_KNOWN_FAILURE, property_rule
 from safetools._check.tool import forbidden_renames
 from safetools._guard.guard import Guard
 from safetools._guard.known import KnownTools
-from safetools._tools.keys import SCHEMA_KEYS
+from safetools._tools.keys import DECLARATION_KEYS, SCHEMA_KEYS
 
 # These hold the user's data or output schemas, which may look like anything.
 _OPAQUE = frozenset(
@@ -73,8 +73,7 @@ def _declarations(body: Any, apart_from: Container[int]) -> Iterator[tuple[list[
             elif _is_result(
                 item
             ):  # which is the user's data, but for the tools that a search found
-                found = each(item, "result") if isinstance(item.get("result"), list) else []
-                pending.append(([one for one in found if _is_function(one, False)], False))
+                pending.append((found_tools(item), False))
             else:
                 for key, member in item.items():
                     if key in GROUP_KEYS:
@@ -85,6 +84,21 @@ def _declarations(body: Any, apart_from: Container[int]) -> Iterator[tuple[list[
             yield gemini, True
         if functions:
             yield functions, False
+
+
+def found_tools(step: Json) -> list[Json]:
+    """The declarations that a search has put into a result.
+
+    Other data, such as a list of a program's functions, can have the same `type`.
+    """
+    items = each(step, "result") if isinstance(step.get("result"), list) else []
+    return [
+        item
+        for item in items
+        if item.get("type") == "function"
+        and "name" in item
+        and (item.keys() <= DECLARATION_KEYS or isinstance(item.get("parameters"), dict))
+    ]
 
 
 def _is_result(item: dict[str, Any]) -> bool:

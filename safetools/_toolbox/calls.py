@@ -55,6 +55,8 @@ def _read(item: Any, place: str) -> AskedCall:
             f"{place} is {found}, and not a call; pass `response.function_calls`, an interaction's "
             'steps of the type "function_call", or all the events of its stream'
         )
+    if "args" in fields:
+        raise TypeError(f"{place} is a step with `args`, which must be `arguments`")
     args = fields.get("arguments")
     call = BegunCall(fields.get("name"), args=args, call_id=call_id_of(dict(fields)))
     if isinstance(args, str):  # as a stream's pieces give it

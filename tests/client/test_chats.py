@@ -11,7 +11,7 @@ from google import genai
 from google.genai import errors, types
 
 from safetools import GuardedClient, install
-from safetools._base.fields import each
+from safetools._base.fields import each, get
 from safetools._client.sdk import chats
 from safetools.testing import _histories
 
@@ -35,7 +35,8 @@ class Task:
     def __init__(self, way, step, failure, make=GuardedClient):
         self.way, self.step, self.failure = way, step, failure
         self.sent, self.served, self.ran = set(), [], []
-        self.client = Scripted(*[self.answer] * 50).client(make)
+        self.server = Scripted(*[self.answer] * 50)
+        self.client = self.server.client(make)
         self.chat = self.new_chat()
 
     def new_chat(self):
@@ -75,7 +76,7 @@ class Task:
                 return [chunk("Wait"), answer]
             raise asyncio.CancelledError
         if len(results) == self.step:
-            answer = {**FAILURES, "too large": 413}.get(self.failure, answer)
+            answer = FAILURES.get(self.failure, answer)
         return [answer] if "stream" in self.way and isinstance(answer, dict) else answer
 
     async def send(self, message, chat=None):
@@ -109,8 +110,8 @@ async def as_async(chunks):
             yield one
 
 
-def result(name, output):
-    return types.Part.from_function_response(name=name, response={"output": output})
+def result(name, output, id=None):
+    return types.Part(function_response={"name": name, "id": id, "response": {"output": output}})
 
 
 @pytest.mark.parametrize("is_installed", [False, True])
@@ -146,12 +147,66 @@ async def test_a_message_that_brings_the_result_itself_has_it_once(failures_betw
     assert task.chat.get_history() == task.chat.get_history(curated=True)
 
 
-@pytest.mark.parametrize("way", ["whole", "stream", "async whole", "async stream"])
+@pytest.mark.parametrize("way", ["by hand", "by hand async stream", "automatic", "automatic async"])
+@pytest.mark.parametrize("answer", [413, 500, FAILURES["filter"], {"error": {"code": 400}}])
 @sync
-async def test_a_result_that_is_refused_itself_does_not_fail_the_chat_for_good(way):
-    task = await Task(f"by hand {way}", 1, "too large").run()
+async def test_a_result_that_gemini_will_not_take_is_given_up(way, answer):
+    def answer_to(body):
+        if "receipt" not in str(body):
+            return task.answer(body)
+        return [answer] if "stream" in way and answer == FAILURES["filter"] else answer
+
+    task = Task(way, 9, None)
+    task.server.answers[:] = [answer_to] * 20
+    await task.run()
+    with contextlib.suppress(errors.APIError):
+        await task.send("Well?")
+    assert "receipt" in str(task.server.bodies[-1])
     await task.send("Well?")
-    assert task.sent and "receipt" not in task.served[0] and "may not have run" in task.served[0]
+    assert len(task.served) == 1
+
+
+@pytest.mark.parametrize("is_installed", [False, True])
+@pytest.mark.parametrize("way", ["by hand", "automatic", "automatic async"])
+@sync
+async def test_what_was_recorded_does_not_come_back_once_it_is_deleted(is_installed, way):
+    with install() if is_installed else contextlib.nullcontext():
+        task = await Task(way, 9, None, genai.Client if is_installed else GuardedClient).run()
+        for kept in (4, 0):
+            del task.chat.get_history(curated=True)[kept:]
+            await task.send("Well?")
+    assert [text.count("receipt") for text in task.served] == [1, 0]
+
+
+PHOTO = types.Part.from_bytes(data=b"png", mime_type="image/png")
+A, B = result("pay", "A"), result("pay", "B")
+
+
+@pytest.mark.parametrize(
+    ("failed", "message", "outputs"),
+    [
+        ([[A], [result("pay", "B", "2")]], [A, result("pay", "B", "2")], "AB"),
+        ([[A, B]], [B], "AB"),
+        ([[A, B, PHOTO, "What is it?"]], [PHOTO, "What is it?"], "ABP"),
+        ([[A, B, PHOTO]], ["Well?"], "ABP"),
+    ],
+)
+def test_nothing_comes_twice_however_it_is_sent_again(failed, message, outputs):
+    calls = [{"functionCall": {"name": "pay"}}] * 2
+    server = Scripted(chunk(*calls), *[503] * len(failed), chunk("Paid."))
+    chat = server.client().chats.create(
+        model="m", config={"tools": [{"function_declarations": [{"name": "pay"}]}]}
+    )
+    chat.send_message("go")
+    for each_message in failed:
+        with pytest.raises(errors.ServerError):
+            chat.send_message(each_message)
+    chat.send_message(message)
+    parts = each(server.bodies[-1]["contents"][2:], "parts")
+    sent = [
+        get(p, "functionResponse", "response", "output") or "P" for p in parts if "text" not in p
+    ]
+    assert "".join(sent) == outputs
 
 
 @sync
@@ -180,6 +235,7 @@ async def test_a_mock_that_is_set_later_is_used_and_an_observer_adds_nothing():
     with mock.patch.object(task.client.models, "generate_content") as generate:
         generate.return_value = types.GenerateContentResponse()
         await task.send("Well?")
+        task.chat._modules.generate_content.assert_called_once()
     assert "pay receipt" in str(generate.call_args)
     task = await Task("by hand", 1, "503", functools.partial(GuardedClient, observe=True)).run()
     with pytest.raises(errors.ClientError):

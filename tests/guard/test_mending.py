@@ -257,14 +257,9 @@ def bare_result(name, output):
         ),
         (
             [GO, A, user(result("a"), result("a", {"output": 2}))],
-            [
-                "user: go",
-                "model: a#a1()",
-                "user: a#a1=ERROR",
-                "model: a#a1() a()",
-                "user: a#a1=ok a=2",
-            ],
+            ["user: go", "model: a#a1() a()", "user: a#a1=ok a=2"],
         ),
+        ([GO, user(call("a")), model(result("a"))], ["user: go", "model: a#a1()", "user: a#a1=ok"]),
         (
             [GO, model("Hm."), user(result("a", name=""))],
             ["user: go", "model: Hm. unknown_tool#a1()", "user: unknown_tool#a1=ok"],
@@ -283,7 +278,7 @@ def bare_result(name, output):
             ["user: ", "model: a#a1()", "user: a#a1=ok", "user: go"],
         ),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_what_is_sent_for_a_history(contents, sent):
     assert outline(mended(contents)) == sent

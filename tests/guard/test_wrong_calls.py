@@ -144,6 +144,56 @@ def test_a_required_key_with_a_default_does_not_make_a_call_fail_by_itself(gemin
     assert calls_in([ask(gemini.guarded(retry_malformed=0), declared)]) == [not_made(RISKY)]
 
 
+@pytest.mark.parametrize(
+    ("args", "name"),
+    [
+        ({"where": {"tbl": "a"}}, "t"),
+        ({"where": {"tbl": "a"}, "dryRun": "a"}, "not_made_t"),
+        ({"were": {"table": "a"}, "dryRun": "a"}, "t"),
+    ],
+)
+def test_a_key_that_an_inner_object_lacks_does_not_excuse_a_misspelt_optional_one(
+    gemini, args, name
+):
+    schema = obj({"where": obj("table", required=["table"])}, "dry_run", required=["where"])
+    gemini.script(Call("t", args))
+    assert ask(gemini.guarded(retry_malformed=0), tool(schema)).function_calls[0].name == name
+
+
+def test_anothers_failed_retries_do_not_keep_a_call_that_would_run_from_its_own(gemini):
+    client = gemini.guarded(retry_malformed=1)
+    gemini.script(*[MANGLED] * 21, RISKY, good := Call("purge", {"dry_run": "yes"}))
+    for _ in range(11):
+        ask(client, MAIL)
+    assert calls_in([ask(client, PURGE)]) == [good]
+
+
+def test_an_answer_before_the_servers_own_call_is_an_answer(gemini):
+    steps = [
+        {"type": "model_output", "content": [{"type": "text", "text": "Done."}]},
+        {"type": "function_call", "id": "s", "name": "save", "arguments": {}},
+        {"type": "function_result", "call_id": "s", "result": "saved"},
+    ]
+    gemini.script({"id": "i", "status": "completed", "steps": steps})
+    assert gemini.guarded().interactions.create(**INTERACTION).id == "i"
+
+
+@pytest.mark.parametrize(
+    ("fields", "sent"),
+    [
+        ({"result": "1 ok\n2 KeyError: not_made_mail"}, "1 ok\n2 KeyError: not_made_mail"),
+        ({"result": "status: not_made_yet"}, "status: not_made_yet"),
+        ({"result": "No tool not_made_finish.", "is_error": True}, "No tool finish."),
+    ],
+)
+def test_a_nameless_result_is_changed_only_if_it_is_about_such_a_call(gemini, fields, sent):
+    step = {"type": "function_result", "call_id": "1", **fields}
+    gemini.guarded().interactions.create(
+        **INTERACTION | {"input": [step], "previous_interaction_id": "i"}
+    )
+    assert posts(gemini)[0]["input"][0]["result"] == sent
+
+
 def test_a_spare_key_is_handed_on_at_once_and_no_correction_mentions_it(gemini):
     person = tool(obj("name", "city", required=["name"]))
     gemini.script(

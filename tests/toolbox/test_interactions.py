@@ -95,11 +95,12 @@ def test_a_call_whose_arguments_are_yet_to_come_does_not_run(gemini):
         [{"name": "purge", "arguments": ARGS}],
         [STEP | {"arguments": [1]}],
         [{}],
+        [{"type": "function_call", "id": "c", "name": "purge", "args": ARGS}],
         ["purge"],
         "purge",
         [STEP, None],
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_anything_that_is_not_a_call_is_a_type_error_and_nothing_runs(given):
     toolbox = Toolbox(PURGE)
@@ -232,9 +233,17 @@ def test_calls_to_what_a_step_has_added_are_handed_on_from_then_on(gemini, added
     assert [each.steps[0].name for each in (first, later)] == [name] * 2
 
 
-def test_a_result_that_only_looks_like_a_declaration_is_the_users_data(gemini):
-    step = result({"type": "function", "name": "f", "parameters": obj("in")})
-    gemini.guarded().interactions.create(model="m", input=[step])
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"type": "function", "name": "f", "parameters": obj("in")},
+        [{"type": "function", "name": "Foo::bar()", "file": "a.py"}, {"type": "function"}],
+    ],
+)
+def test_a_result_that_only_looks_like_a_declaration_is_the_users_data(gemini, value):
+    step = result(value)
+    gemini.script("Seen.")
+    gemini.guarded().interactions.create(model="m", input="", extra_body={"input": [step]})
     assert posts(gemini)[-1]["input"] == [step]
 
 

@@ -13,19 +13,21 @@ import operator
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any
 
+import wrapt
 from google.genai import types
 from google.genai.errors import APIError
 
-from safetools._base.fields import get, listed
+from safetools._base.fields import listed
 from safetools._client.sdk.arguments import call_with_tools
 from safetools._guard.guard import Guard
-from safetools._guard.refused.faults import is_about_the_history
 
 # An older chat leaves automatic calling to `Models`, whose requests only the private two see.
 SENDERS = (
     *("generate_content", "generate_content_stream"),
     *("_generate_content", "_generate_content_stream"),
 )
+_PASSING = (408, 429, 502, 503, 504)  # errors that say nothing about what was sent
+_MOST_FAILURES = 2
 
 
 def send_message(guard: Guard, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -37,99 +39,134 @@ def send_message(guard: Guard, method: Callable[..., Any], *args: Any, **kwargs:
     return call_with_tools(guard, method, *args, **kwargs)
 
 
+def record_history(guard: Guard, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Take note of whether the chat keeps the turn that it has just had."""
+    chat: Any = getattr(method, "__self__", None)
+    with contextlib.suppress(AttributeError, KeyError):
+        results: _UnrecordedResults = chat._modules.safetools_results
+        if kwargs["is_valid"]:
+            results.forget()
+        else:
+            results.has_failed = True
+    return method(*args, **kwargs)
+
+
 class _Ending:
     """The end of a history at one moment, and the contents that have been put after it since."""
 
     def __init__(self, history: list[Any]) -> None:
-        self._last = history[-1:]
+        self.last = history[-1:]
         self._added: list[Any] = []
 
     def follow_with(self, history: list[Any], contents: list[Any]) -> None:
-        """Put `contents` in place of those that were added, unless the history has gone on."""
-        expected = [*self._last, *self._added]
-        end = history[-len(expected) :] if self._last else history
+        """Put `contents` in place of those that were added, unless the history has changed."""
+        expected = [*self.last, *self._added]
+        end = history[-len(expected) :] if self.last else history
         if len(end) == len(expected) and all(map(operator.is_, end, expected)):
-            history[len(history) - len(self._added) :] = self._added = contents
+            history[len(history) - len(self._added) :] = contents
+            self._added = contents
 
 
 class _UnrecordedResults:
-    """What one chat has sent with its latest results, and has not recorded if that failed."""
+    """The results that one chat has sent and not recorded, with any other contents before them.
+
+    A result may itself be why its request fails, as when it is too large. So it is given up once
+    two messages with it have been rejected, blocked or met with silence.
+    """
 
     def __init__(self) -> None:
         self._histories: tuple[list[Any], ...] = ()
-        self._endings: list[_Ending] = []
+        self.forget()
+
+    def forget(self) -> None:
+        self._endings: list[_Ending] = []  # of the curated history, and of the other if it agrees
         self._contents: list[types.Content] = []
+        self._failures, self.has_failed = 0, False
 
     def put_back(self, histories: tuple[list[Any], ...], message: Any) -> None:
         """Add them to the histories, less the results that the next message brings itself."""
         self._histories = histories
-        if self._endings:
-            *before, last = self._contents
-            parts = _not_brought(last.parts or [], message)
-            contents = [*before, types.Content(role="user", parts=parts)] if parts else []
-            for history, ending in zip(histories, self._endings, strict=True):
-                ending.follow_with(history, contents)
+        self._failures, self.has_failed = self._failures + self.has_failed, False
+        is_given_up = self._failures >= _MOST_FAILURES or not self._endings
+        contents = [] if is_given_up else _less_what_is_in(message, self._contents)
+        for history, ending in zip(histories, self._endings, strict=False):
+            ending.follow_with(history, contents)
+        if is_given_up:
+            self.forget()
 
-    def send(self, send: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        """Call a method of `Models` for the chat, and note the results that it sends."""
+    def send(self, send: Callable[..., Any], instance: object, args: Any, kwargs: Any) -> Any:
+        """Call a method of `Models` for the chat. Note the results that it sends, and a failure."""
         contents = kwargs.get("contents")
-        if not (isinstance(contents, list) and contents and _has_results(contents[-1])):
+        if isinstance(contents, list) and contents and _has_results(contents[-1]):
+            self._note(contents)
+        if not self._endings:
             return send(*args, **kwargs)
-        recorded = self._histories[0]
-        places = (at for at, one in enumerate(contents, 1) if one is recorded[-1])
-        start = max(places, default=len(contents)) if recorded else 0
-        self._contents = contents[start:]
-        self._endings = list(map(_Ending, self._histories)) if self._contents else []
-        with self._forgetting_if_rejected():
+        with self._noting_a_failure():
             answer = send(*args, **kwargs)
         if inspect.iscoroutine(answer):
             return self._awaited(answer)
         return self._streamed(answer) if inspect.isgenerator(answer) else answer
 
+    def _note(self, contents: list[Any]) -> None:
+        if not (self._endings and _after(self._endings[0].last, contents)):
+            curated, comprehensive = map(_Ending, self._histories)
+            self._endings = [curated, comprehensive][: 1 + (curated.last == comprehensive.last)]
+        self._contents = _after(self._endings[0].last, contents)
+
     async def _awaited(self, answer: Coroutine[Any, Any, Any]) -> Any:
-        with self._forgetting_if_rejected():
+        with self._noting_a_failure():
             return await answer
 
     def _streamed(self, chunks: Iterator[Any]) -> Iterator[Any]:
-        with self._forgetting_if_rejected():
+        with self._noting_a_failure():
             yield from chunks
 
     @contextlib.contextmanager
-    def _forgetting_if_rejected(self) -> Iterator[None]:
-        """A result that is rejected itself, as for its size, would fail every later message."""
+    def _noting_a_failure(self) -> Iterator[None]:
         try:
             yield
         except APIError as error:
-            if error.code in (400, 413) and not is_about_the_history(str(error)):
-                self._endings = []
+            self.has_failed |= error.code not in _PASSING
             raise
 
 
 def _has_results(content: Any) -> bool:
-    return isinstance(content, types.Content) and any(
-        p.function_response for p in content.parts or ()
-    )
+    parts = content.parts if isinstance(content, types.Content) else None
+    return any(part.function_response for part in parts or ())
 
 
-def _not_brought(parts: list[types.Part], message: Any) -> list[types.Part]:
-    """The results among `parts` that `message` lacks, with their media. A text was the user's."""
-    given = (vars(one) if isinstance(one, types.Part) else one for one in listed(message))
-    brought = [dict(result) for part in given if (result := get(part, "functionResponse"))]
-    kept = []
-    for part in parts:
-        twins = (one for one in brought if _is_twin(one, part.function_response))
-        if (twin := next(twins, None)) is not None:
-            brought.remove(twin)
-        elif part.text is None:
-            kept.append(part)
-    return kept if any(part.function_response for part in kept) else []
+def _after(last: list[Any], contents: list[Any]) -> list[Any]:
+    """The contents after the one in `last`. If that is empty, all of them."""
+    places = (place for place, one in enumerate(contents, 1) if one is last[0])
+    return contents[max(places, default=len(contents)) if last else 0 :]
 
 
-def _is_twin(one: dict[str, Any], other: types.FunctionResponse | None) -> bool:
-    """Whether two results answer one call."""
-    if other and other.id and one.get("id"):
-        return bool(one["id"] == other.id)
-    return other is not None and one.get("name") == other.name
+def _less_what_is_in(message: Any, contents: list[types.Content]) -> list[types.Content]:
+    """The contents, with the results that they end in as one, less those that `message` has too.
+
+    Media beside a result stays, unless there is text too. Then both were the user's message.
+    """
+    before, kept = list(contents), list[types.Part]()
+    while before and _has_results(before[-1]):
+        parts = before.pop().parts or []
+        is_a_message = any(part.text for part in parts)
+        kept[:0] = (part for part in parts if part.function_response or not is_a_message)
+    for part in listed(message):
+        if part in kept:
+            kept.remove(part)
+        elif result := getattr(part, "function_response", None):
+            twin = next(
+                (one for one in kept if _answer_one_call(one.function_response, result)), None
+            )
+            kept = [one for one in kept if one is not twin]
+    last = types.Content(role="user", parts=kept)
+    return [*before, last] if _has_results(last) else []
+
+
+def _answer_one_call(one: types.FunctionResponse | None, other: types.FunctionResponse) -> bool:
+    if one and one.id and other.id:
+        return one.id == other.id
+    return one is not None and one.name == other.name
 
 
 def _results_of(chat: Any) -> _UnrecordedResults:
@@ -153,7 +190,7 @@ def _watching(kind: type) -> Any:
     def sender(name: str) -> property:
         def read(models: Any) -> Any:
             send = vars(models).get(name) or getattr(super(subclass, models), name)
-            return functools.partial(models.safetools_results.send, send)
+            return wrapt.FunctionWrapper(send, models.safetools_results.send)
 
         return property(
             read,

@@ -30,7 +30,7 @@ class Use(enum.Enum):
     ATTRIBUTE = enum.auto()  # an instance's value is read as `wrap(value, guard)`
     ENTRANCE = enum.auto()  # the exit is probed before this is used, if the SDK has it
     CALLER = enum.auto()  # it calls a METHOD, so a proxy must run it with itself as `self`
-    TOOLS = enum.auto()  # a public method that validates tools; calls go to `wrap` as for a METHOD
+    TOOLS = enum.auto()  # a public method, most of which take tools; it is wrapped as a METHOD is
     RESOURCE = enum.auto()  # it gives an object that has such methods
     OPTIONAL = enum.auto()  # the guard asks it, and does without if it is gone
     NEEDED = enum.auto()  # the guard calls or overrides it
@@ -108,6 +108,9 @@ HOOKS = (
         for client in ("Client", "AsyncClient")
         for resource in ("models", "chats", "caches", "batches")
     ),
+    Hook(REST, "chats:Chat.record_history", Use.TOOLS, chats.record_history, "proxy"),
+    Hook(REST, "chats:AsyncChat.record_history", Use.TOOLS, chats.record_history, "proxy"),
+    Hook(REST, "chats:_BaseChat.record_history", Use.TOOLS, chats.record_history, "patch"),
     # `chats.py` also uses a chat's `_modules`, `_curated_history` and `_comprehensive_history`.
     *(Hook(REST, f"models:Models.{name}", Use.OPTIONAL) for name in chats.SENDERS),
     Hook(REST, "_mcp_utils:mcp_to_gemini_tool", Use.OPTIONAL),

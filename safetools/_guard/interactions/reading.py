@@ -145,9 +145,9 @@ def _note_step(reply: Reply, step: Json, place: str = "", *, is_closed: bool = T
 def _note_result(reply: Reply, result: Json) -> None:
     """Forget the call that a result answers, since it is the server's own or an earlier turn's."""
     said, call_id = reply.first, result.get("call_id")
-    for call in said.calls:
-        if call.call_id == call_id:
-            said.call_at.pop(call_key(call_id, call.name), None)
+    answered = [call for call in said.calls if call.call_id == call_id]
+    for call in answered:
+        said.call_at.pop(call_key(call_id, call.name), None)
     said.calls, said.good_calls = [call for call in said.calls if call.call_id != call_id], 0
-    if not said.calls:  # then all before it was an earlier turn
+    if not (answered or said.calls):  # then it is the input, and all before it an earlier turn
         reply.candidates["0"] = Transcript()

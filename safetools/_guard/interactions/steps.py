@@ -8,6 +8,7 @@ from safetools._guard.history import CallIdentity, FunctionCall
 from safetools._guard.known import NO_TOOLS, UNSEEN, KnownTools, OtherTools, builtins
 from safetools._guard.memory import Memory
 from safetools._guard.scope import IsNotMade, Scope, with_call, with_names
+from safetools._guard.untranslated import found_tools
 from safetools._schema.snapshot import snapshot
 from safetools._tools.keys import is_client_search
 
@@ -27,11 +28,7 @@ def is_function(tool: Json) -> bool:
 
 
 def tools_in(holder: Json, field: str) -> list[Json]:
-    """The tools in one field. A result has them only as items of a list, beside other content."""
-    if field != "result":
-        return each(holder, field)
-    items = each(holder, field) if isinstance(holder.get(field), list) else []
-    return [item for item in items if item.get("type") == "function"]
+    return found_tools(holder) if field == "result" else each(holder, field)
 
 
 def builtins_among(tools: list[Json]) -> OtherTools:

@@ -21,17 +21,16 @@ def is_gemini_3(draft: RequestDraft) -> bool:
 
 
 def tool_roles(draft: RequestDraft) -> Iterator[Spot]:
-    return _with_roles(draft, "tool", "function")
+    for content in draft.contents:
+        is_miscast = content.role == "model" and not content.is_the_models
+        if content.role in ("tool", "function") or is_miscast:
+            yield Spot(content.place, f"has the role {quoted(content.role)}", content)
 
 
 def assistant_roles(draft: RequestDraft) -> Iterator[Spot]:
-    return _with_roles(draft, "assistant")
-
-
-def _with_roles(draft: RequestDraft, *roles: str) -> Iterator[Spot]:
     for content in draft.contents:
-        if content.role in roles:
-            yield Spot(content.place, f"has the role {quoted(content.role)}", content)
+        if content.role == "assistant" or (content.role != "model" and content.calls):
+            yield Spot(content.place, f"has the role {quoted(content.role or 'user')}", content)
 
 
 def set_roles(draft: RequestDraft, contents: list[Content]) -> None:
@@ -126,7 +125,7 @@ def send_as_text(draft: RequestDraft, results: list[Json]) -> None:
 
 
 def opening_calls(draft: RequestDraft) -> Iterator[Spot]:
-    for first in draft.rounds[: not draft.is_partial]:
+    for first in () if draft.is_partial else draft.rounds[:1]:
         for call in first.calls[:1]:
             words = f"has a call to {named(call)} that follows no message of the user's"
             yield Spot(first.asking[0].place, words)

@@ -97,6 +97,9 @@ class RequestDraft:
         self.is_interaction = "input" in self.request
         self.is_partial = is_partial(request)
         self._tools = {str(d.get("name")) for d in each(request, "tools", "functionDeclarations")}
+        self._tools |= {
+            str(c.get("name")) for c in each(request, "contents", "parts", "functionCall")
+        }
         if self.is_interaction:
             self.contents = list(_steps_as_contents(listed(request["input"])))
         else:
@@ -118,8 +121,8 @@ class RequestDraft:
     def body(self) -> Json:
         """The request as it now stands."""
         contents = [
-            {**each.written, **({"role": each.role} if each.role else {}), "parts": each.parts}
-            for each in self.contents
+            {**one.written, **({"role": one.role} if one.role else {}), "parts": one.parts}
+            for one in self.contents
         ]
         return {**self.request, "contents": contents}
 

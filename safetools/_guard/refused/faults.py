@@ -63,7 +63,7 @@ FAULTS = (
         _ROLE.format("assistant"),
         contents.assistant_roles,
         contents.set_roles,
-        'Gemini calls that role "model".',
+        'Send the model\'s turns with the role "model".',
     ),
     Fault(
         "empty-content",

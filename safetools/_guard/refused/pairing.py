@@ -26,10 +26,10 @@ def pair(calls: list[Json], results: list[Json], tools: Container[str]) -> Pairi
 
     Several calls and results that look alike are paired in order, and only if they are equally
     many. Otherwise they are left over, since a guess could give a call another one's result.
-    So is a result under the name of another of the declared `tools`.
+    So is a result under the name of another of the known `tools`.
     """
     left = Pairing([], calls, results)
-    left = _paired_by(left, _field("id"), _field("id"))
+    left = _paired_by(left, _field("id"), _field("id"), is_certain=True)
     left = _paired_by(left, _field("id"), _field("name"))  # a result named after its call's id
     left = _paired_by(left, _field("name"), _field("name"))
     names = {str(call.get("name") or "") for call in left.unanswered}
@@ -39,7 +39,10 @@ def pair(calls: list[Json], results: list[Json], tools: Container[str]) -> Pairi
     return _paired_by(left, lambda call: True, lambda result: True)
 
 
-def _paired_by(left: Pairing, of_call: _Key, of_result: _Key) -> Pairing:
+def _paired_by(
+    left: Pairing, of_call: _Key, of_result: _Key, *, is_certain: bool = False
+) -> Pairing:
+    """Pair those with equal keys. If a key `is_certain`, a lone call gets its first result."""
     groups = defaultdict[Hashable, tuple[list[Json], list[Json]]](lambda: ([], []))
     for result in left.strays:
         groups[of_result(result)][0].append(result)
@@ -48,8 +51,8 @@ def _paired_by(left: Pairing, of_call: _Key, of_result: _Key) -> Pairing:
     pairs = [
         (result, call)
         for key, (results, calls) in groups.items()
-        if key and len(results) == len(calls)
-        for result, call in zip(results, calls, strict=True)
+        if key and (len(results) == len(calls) or (is_certain and len(calls) == 1))
+        for result, call in zip(results, calls, strict=False)
         if not (result.get("id") and call.get("id")) or result["id"] == call["id"]
     ]
     paired = {id(holder) for both in pairs for holder in both}

@@ -52,9 +52,11 @@ def _join(run: list[Content], count: int) -> None:
 def unpaired_results(draft: RequestDraft) -> Iterator[Spot]:
     for one in draft.rounds:
         for result, call in one.pairing.pairs:
-            keys = ["name"] * (not call.get("name") or result.get("name") != call["name"])
-            keys += ["id"] * bool(call.get("id") and not result.get("id"))
-            if keys:
+            lacks = {
+                "name": not call.get("name") or result.get("name") != call["name"],
+                "id": call.get("id") and not result.get("id"),
+            }
+            if keys := [key for key in lacks if lacks[key]]:
                 words = f"has a result for {named(call)} without that call's {' or '.join(keys)}"
                 yield Spot((one.answering or one.asking)[0].place, words, (result, call))
 

@@ -47,31 +47,33 @@ class Attempt:
         for said in self.reply.candidates.values():
             for place in range(said.good_calls, len(said.calls)):
                 call = said.calls[place]
-                if fault_of(call, self.scope, self.sent.expectation) or not call.is_closed:
+                if not call.is_closed or self.is_wrong(call):
                     yield call
                 elif place == said.good_calls:
                     said.good_calls += 1
 
     def wrong_calls(self) -> list[BegunCall]:
-        return [call for call in self.calls_in_doubt() if call.fault]
+        return list(filter(self.is_wrong, self.calls_in_doubt()))
+
+    def is_wrong(self, call: BegunCall) -> bool:
+        return fault_of(call, self.scope, self.sent.expectation) is not None
 
     def must_not_run(self, call: BegunCall) -> bool:
         """Whether a call is wrong, and the settings do not ask to have it handed on as it is."""
         guard = self.scope.guard
-        if guard.mode != "guard" or not fault_of(call, self.scope, self.sent.expectation):
+        if guard.mode != "guard" or not self.is_wrong(call):
             return False
         is_withheld = call.fault == "unexpected" and self.scope.is_registered(call.name)
         return is_withheld or (guard.on_malformed != "log" and call.fault in guard.act_on)
 
-    def is_not_made(self, key: object) -> bool:
-        """Whether the call that the reply has at `key` goes on under a name that cannot run.
+    def needs_another_name(self, call: BegunCall) -> bool:
+        """Whether a call that must not run would do so. One that lacks a required key would not."""
+        return self.must_not_run(call) and not call.lacks_required_key
 
-        A call that lacks a required key needs no such name, since it fails by itself.
-        """
+    def is_not_made(self, key: object) -> bool:
+        """Whether the call that the reply has at `key` goes on under a name that cannot run."""
         calls = (said.call_at.get(key) for said in self.reply.candidates.values())
-        return any(
-            call and self.must_not_run(call) and not call.lacks_required_key for call in calls
-        )
+        return any(map(self.needs_another_name, filter(None, calls)))
 
     def verdict(self) -> Verdict | None:
         """The outcome that the turn has if it ends now.

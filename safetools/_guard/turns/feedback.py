@@ -53,5 +53,6 @@ def feedback_on(lost: Attempt, past: Past) -> Feedback:
 def repeated_text(text: str, earlier: Iterable[str]) -> int:
     """How many characters at the start of `text` only repeat one of the `earlier` texts."""
     body = text.lstrip()
-    repeated = [len(each.strip()) for each in earlier if body.startswith(each.strip())]
+    forms = (form for each in earlier if each.strip() for form in (each.lstrip(), each.strip()))
+    repeated = [len(form) for form in forms if body.startswith(form)]
     return len(text) - len(body) + max(repeated) if any(repeated) else 0

@@ -11,6 +11,7 @@ from safetools._guard.scope import Scope
 from safetools._guard.transcript import Reply, SentRequest
 
 _WINDOW = 12  # the contents, or the steps, that are read: a healthy turn pays for no more
+_MOST_CALLS = 20  # of one turn, since each is compared with all the earlier ones
 
 
 def log_loops(reply: Reply, scope: Scope, sent: SentRequest, turn: Json) -> None:
@@ -24,7 +25,7 @@ def log_loops(reply: Reply, scope: Scope, sent: SentRequest, turn: Json) -> None
         elif entry.kind == "result":
             call = waiting[entry.name].pop(0) if waiting[entry.name] else None
             answered[entry.name].append((call, entry))
-    for own in reply.calls:
+    for own in reply.calls[:_MOST_CALLS]:
         with contextlib.suppress(RecursionError):  # of values that are too deep to compare
             rounds = [
                 (call, result)

@@ -50,7 +50,7 @@ def decide(attempts: list[Attempt], shown: State, past: Past, time: Deadline) ->
     if not is_wanted or latest.number > guard.retries:
         return Decision(Action.KEEP_FIRST)
     obstacle = _obstacle(latest, shown, past)
-    if not obstacle and latest is first and not backoff_for(first).allows_a_retry:
+    if not obstacle and latest is first and _is_backed_off(first):
         obstacle = "the latest retries of such turns with this model have all failed"
     if not (obstacle or time.leaves_time):
         obstacle = "its timeout left no time"
@@ -85,6 +85,12 @@ def objection_to(retry: Attempt, lost: list[Attempt], shown: State, past: Past) 
 
 def backoff_for(first: Attempt) -> Backoff:
     return Backoff(first.scope.guard.memory, first.sent.model, first.outcome.kind.name)
+
+
+def _is_backed_off(first: Attempt) -> bool:
+    """Whether to skip a retry. Never if a call would then be renamed, as a caller may raise."""
+    is_urgent = any(map(first.needs_another_name, first.wrong_calls()))
+    return not (is_urgent or backoff_for(first).allows_a_retry)
 
 
 def _obstacle(lost: Attempt, shown: State, past: Past) -> str:

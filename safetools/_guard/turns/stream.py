@@ -69,8 +69,10 @@ class Stream:
 
     def _must_wait(self, call: BegunCall) -> bool:
         """Whether to hold a call in doubt. A caller that asks for pieces gets the harmless ones."""
-        wants_pieces = self._attempt.sent.expectation.streams_arguments
-        return bool(call.fault) or not wants_pieces or may_turn_out_wrong(call, self._attempt.scope)
+        attempt = self._attempt
+        if not attempt.sent.expectation.streams_arguments:
+            return True
+        return attempt.is_wrong(call) or may_turn_out_wrong(call, attempt.scope)
 
     def _may_be_a_leak(self) -> bool:
         """Whether what the attempt has brought so far is nothing, or could still be a leak."""

@@ -31,9 +31,19 @@ def fault_of(call: BegunCall, scope: Scope, expected: Expectation) -> str | None
         else:
             found = [_altered(call, tool, scope) for tool in scope.namesakes(call.name)]
             call.fault = "altered" if found and all(found) else None
-            call.lacks_required_key = all(any(key.lacks_required for key in keys) for keys in found)
+            call.lacks_required_key = all(map(_fails_by_itself, found))
         call.is_inspected = True
     return call.fault
+
+
+def _fails_by_itself(keys: list[AlteredKey]) -> bool:
+    """Whether a missing required key keeps a call with these wrong keys from doing harm.
+
+    A dispatcher may not check an inner object, so a key that is missing there is no help to a
+    misspelt optional one elsewhere.
+    """
+    lacking = [key for key in keys if key.lacks_required]
+    return len(lacking) == len(keys) or any(not key.path for key in lacking)
 
 
 def may_turn_out_wrong(call: BegunCall, scope: Scope) -> bool:
