@@ -12,6 +12,7 @@ from unittest import mock
 
 import pytest
 import structlog
+import wrapt
 from google.genai._api_client import BaseApiClient
 from hypothesis import HealthCheck, settings
 
@@ -43,6 +44,20 @@ _NO_TELEMETRY = {
     "CREWAI_TRACING_ENABLED": "false",
     "CREWAI_DISABLE_VERSION_CHECK": "true",
 }
+
+
+@wrapt.when_imported("google.genai._gaos.utils.serializers")
+def _reuse_the_sdks_models(serializers):
+    """It builds the same pydantic model for each event, which would be most of a test's time."""
+    create, models = serializers.create_model, {}
+
+    def create_once(name, **fields):
+        key = name, repr(fields)
+        if key not in models:
+            models[key] = create(name, **fields)
+        return models[key]
+
+    serializers.create_model = create_once
 
 
 @pytest.hookimpl(optionalhook=True)

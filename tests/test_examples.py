@@ -60,7 +60,13 @@ def prints_in_order(arguments, expected):
         rest = rest.partition(text)[2]
 
 
-@pytest.mark.parametrize("example", OUTPUTS)
+@pytest.mark.parametrize(
+    "example",
+    [
+        pytest.param(each, marks=[] if each == "quickstart.py" else pytest.mark.slow)
+        for each in OUTPUTS
+    ],
+)
 def test_an_example_does_what_it_says(example):
     prints_in_order([example], OUTPUTS[example])
 

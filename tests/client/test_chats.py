@@ -114,7 +114,7 @@ def result(name, output, id=None):
     return types.Part(function_response={"name": name, "id": id, "response": {"output": output}})
 
 
-@pytest.mark.parametrize("is_installed", [False, True])
+@pytest.mark.parametrize("is_installed", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("caller", ["by hand", "automatic"])
 @pytest.mark.parametrize("way", ["whole", "stream", "async whole", "async stream"])
 @sync

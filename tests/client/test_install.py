@@ -150,6 +150,7 @@ print(mocked.mock_calls, response.function_calls[0].args, safetools.is_guarded(c
     assert (done.stdout, done.stderr) == ("[] {'from': 'example'} True\n", "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("api", ["client", "client.aio"])
 @pytest.mark.parametrize("is_broken", [False, True])
 @needs_interactions

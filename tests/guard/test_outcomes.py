@@ -100,6 +100,7 @@ def cuts(answer):
 
 
 @pytest.mark.filterwarnings("ignore:.*is not a valid")
+@pytest.mark.slow
 @sync
 async def test_the_labelled_turns_whole_and_cut_anywhere(shared, server):
     cases = json.loads((shared / "cases/turns.json").read_bytes())["turns"]

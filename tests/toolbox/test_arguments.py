@@ -22,6 +22,7 @@ NULL = {"type": "null"}
 DRAFT_7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(schemas(), st.lists(OBJECTS, max_size=2), st.integers())
 def test_the_validator_agrees_with_jsonschema(schema, values, seed):
