@@ -2,12 +2,13 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from safetools._base.fields import Json
 from safetools._base.turn import Api
+from safetools._check.altered_keys import AlteredKey
 
 # A stream's `step.start` has a call without its arguments. Under this key, a guarded client gives
 # that object a `BegunCall`, which gains them as they come.
@@ -60,6 +61,7 @@ class BegunCall:
     argument_paths: list[Any] = field(default_factory=list)  # as Vertex does
     # `fault_of` sets these.
     fault: Literal["altered", "unexpected"] | None = None
+    altered_keys: Sequence[AlteredKey] = ()
     lacks_required_key = False
     is_inspected = False
     good_paths = 0  # how many of its first paths are known to be declared

@@ -91,12 +91,16 @@ class GenerateExchange(JudgedExchange):
 
     def _settled(self, held: list[Json], shown: State, *, may_raise: bool = True) -> Flow[Received]:
         """A turn that ends for a missing signature counts as a rejection, and is mended."""
-        first, signed = self._first, Received(held)
+        first = self._first
         is_rejected = first.reply.first.finish_reason == MISSING_SIGNATURE and not first.is_judged
         if is_rejected and shown is State.HOLDING_BACK:
-            signed = (yield from self._signed()) or signed
-        rest = yield from super()._settled(signed.chunks, shown, may_raise=may_raise)
-        return rest._replace(response=rest.response or signed.response) if is_rejected else rest
+            return self._settled_after_a_mend(held)
+        return super()._settled(held, shown, may_raise=may_raise)
+
+    def _settled_after_a_mend(self, held: list[Json]) -> Flow[Received]:
+        signed = (yield from self._signed()) or Received(held)
+        rest = yield from super()._settled(signed.chunks, State.HOLDING_BACK)
+        return rest._replace(response=rest.response or signed.response)
 
     def _signed(self) -> Flow[Received | None]:
         """Send the request again, mended. If that is served, it becomes the first attempt."""

@@ -30,8 +30,9 @@ def fault_of(call: BegunCall, scope: Scope, expected: Expectation) -> str | None
             return None
         else:
             found = [_altered(call, tool, scope) for tool in scope.namesakes(call.name)]
-            call.fault = "altered" if found and all(found) else None
-            call.lacks_required_key = all(map(_fails_by_itself, found))
+            if found and all(found):
+                call.fault, call.altered_keys = "altered", found[0]
+                call.lacks_required_key = all(map(_fails_by_itself, found))
         call.is_inspected = True
     return call.fault
 
@@ -117,7 +118,7 @@ def log_wrong_calls(reply: Reply, scope: Scope, turn: Json) -> None:
             about = {**turn, "tool": tool.plan.original_name}
             if call.name not in (tool.plan.name, tool.plan.original_name):
                 log("warning", "safetools.altered_name", **about, written=call.name)
-            for altered in _altered(call, tool, scope) if call.fault else ():
+            for altered in call.altered_keys:
                 key = as_much_as_a_name(altered.key, tool.declared_keys)
                 log("warning", "safetools.altered_key", **about, path=altered.meant, key=key)
     for said in reply.candidates.values():
