@@ -20,6 +20,9 @@ def as_written(lines: Iterable[str]) -> Iterator[Line]:
     held: list[tuple[str, Line]] = []
     numbered = enumerate(lines, 1)
     for number, line in numbered:
+        if line.startswith('{"version"'):  # a record's own line, as nearly all are
+            yield number, line
+            continue
         block = _array(line, numbered) if line.rstrip() == "[" else [line]
         if entries := _entries(block, number):
             held += ((_time(entry), (number, _payload(entry))) for entry in entries)
