@@ -150,8 +150,8 @@ _recorder = functools.lru_cache(maxsize=32)(Recorder)
 
 
 def cause_of(error: Exception) -> str:
-    """Why something could not be written, for the log."""
-    return getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+    """Why something could not be written, for the log. An error's own text may hold user data."""
+    return getattr(error, "strerror", None) or type(error).__name__
 
 
 def _stat(file: str | int) -> os.stat_result | None:

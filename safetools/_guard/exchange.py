@@ -109,6 +109,11 @@ class ObservedExchange(Exchange):
         inner = self._inner
         return ObservedExchange(self.guard, self.body, lambda: wrapper(inner)) if inner else self
 
+    def send(self) -> Flow[Received]:
+        received = yield Errand(self.body, None)
+        self._show(lambda inner: inner.notes(received.rejection) if received.rejection else None)
+        return received
+
     def restore(self, text: str) -> Flow[Received | None]:
         self._show(lambda inner: inner.restore(text))
         return finished(None)

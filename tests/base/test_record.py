@@ -238,4 +238,4 @@ def test_no_failure_to_keep_a_turn_costs_the_answer(
         texts = [ask(client, SEND).text for _ in range(3)]
     assert texts == expected
     (event,) = (each for each in logs if each["event"] == "safetools.record_failed")
-    assert (event["path"], event["cause"]) == (str(path), f"BlockingError: Blocking call to {call}")
+    assert (event["path"], event["cause"]) == (str(path), "BlockingError")

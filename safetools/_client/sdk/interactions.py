@@ -19,11 +19,14 @@ from safetools._tools.shapes import read_tools
 
 def call_with_steps(guard: Guard, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Call `create` or `get`. It takes the toolbox's tools, and gives steps for `respond`."""
-    kwargs = replace(replace(kwargs, "tools", _as_interaction_tools), "input", _with_tools)
+    with guard.logging_errors_if_observing():
+        kwargs = replace(replace(kwargs, "tools", _as_interaction_tools), "input", _with_tools)
     result = method(*args, **kwargs)
     if not kwargs.get("stream"):
         return result
-    return _awaited(result) if inspect.iscoroutine(result) else _with_whole_calls(result)
+    if inspect.iscoroutine(result):
+        return _awaited(guard, result)
+    return _with_whole_calls(guard, result)
 
 
 def _as_interaction_tools(tools: Any) -> Any:
@@ -59,11 +62,11 @@ def _with_tools(steps: Any) -> Any:
     return edit(steps, (), converted)
 
 
-async def _awaited(result: Any) -> Any:
-    return _with_whole_calls(await result)
+async def _awaited(guard: Guard, result: Any) -> Any:
+    return _with_whole_calls(guard, await result)
 
 
-def _with_whole_calls(stream: Any) -> Any:
+def _with_whole_calls(guard: Guard, stream: Any) -> Any:
     """A stream in which the step that begins a call gains its arguments, for `respond`.
 
     They are kept beside the step's fields, since a caller that joins the pieces itself would
@@ -71,7 +74,7 @@ def _with_whole_calls(stream: Any) -> Any:
     """
     calls: dict[object, BegunCall] = {}
 
-    def noted(event: Any) -> Any:
+    def note(event: Any) -> None:
         fields = members(event) or {}
         kind, index = fields.get("event_type"), fields.get("index")
         step, delta = members(fields.get("step")) or {}, members(fields.get("delta")) or {}
@@ -84,6 +87,10 @@ def _with_whole_calls(stream: Any) -> Any:
             calls[index].argument_text.append(delta.get("arguments") or "")
         elif index in calls and kind == "step.stop":
             calls.pop(index).is_closed = True
+
+    def noted(event: Any) -> Any:
+        with guard.logging_errors_if_observing():
+            note(event)
         return event
 
     def each_noted(events: Any) -> Iterator[Any]:
