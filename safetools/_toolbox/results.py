@@ -117,7 +117,9 @@ class Answer(NamedTuple):
         text = output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)
         if media:
             return self._step([{"type": "text", "text": text}, *map(_content_block, media)])
-        return self._step(output if isinstance(output, dict) else text)
+        # An older SDK would drop an object's own nulls.
+        is_kept_whole = isinstance(output, dict) and None not in output.values()
+        return self._step(output if is_kept_whole else text)
 
     def _step(self, result: Any) -> Json:
         kind = {"type" if self.form == "step" else "event_type": "function_result"}

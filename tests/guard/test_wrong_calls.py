@@ -239,7 +239,8 @@ def test_so_does_every_step_of_an_interaction_and_the_caller_gets_those_that_it_
     gemini.script({"id": "i", "status": "requires_action", "steps": steps}, GOOD)
     won = gemini.guarded().interactions.create(**INTERACTION, store=False)
     assert posts(gemini)[1]["input"][1:-1] == steps
-    assert [each.type for each in won.steps] == [each["type"] for each in steps]
+    given = [vars(each).get("raw", vars(each)) for each in won.steps]  # an older SDK has no search
+    assert [each["type"] for each in given] == [each["type"] for each in steps]
     assert won.steps[-1].arguments == GOOD.args
 
 

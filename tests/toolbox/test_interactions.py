@@ -136,7 +136,8 @@ FILE = types.Part.from_uri(file_uri="gs://a/b", mime_type="application/pdf")
     ("value", "sent"),
     [
         ("ok", "ok"),
-        ({"a": None, "b": [{"type": "x"}]}, {"a": None, "b": [{"type": "x"}]}),
+        ({"a": None, "b": 1}, '{"a": null, "b": 1}'),
+        ({"b": [{"type": "x", "a": None}]}, {"b": [{"type": "x", "a": None}]}),
         ({}, {}),
         ([{"type": "function", "name": "in"}], '[{"type": "function", "name": "in"}]'),
         (None, "null"),
@@ -151,7 +152,7 @@ FILE = types.Part.from_uri(file_uri="gs://a/b", mime_type="application/pdf")
             marks=needs_search,
         ),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_value_reaches_the_server_whole(gemini, value, sent):
     toolbox = Toolbox(PURGE)

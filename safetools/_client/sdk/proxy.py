@@ -147,7 +147,11 @@ def _with_entrances(cls: C) -> C:
         name = hook.name
 
         def resource(client: Any) -> Any:
-            return _taking_any_tool(getattr(super(cls, client), name))
+            own = getattr(super(cls, client), name)
+            if name == "interactions" and _with_tool_methods(own.__class__):
+                # `guard_of` reads this, which an older SDK does not keep.
+                vars(own).setdefault("_api_client", client._api_client)
+            return _taking_any_tool(own)
 
         def probed(client: Any) -> Any:
             return enter(hook, client._require, lambda: resource(client))
