@@ -52,11 +52,16 @@ def _written(call: Any) -> Any:
     return None if get(call, "willContinue") else call.get("args")
 
 
+def steps_in(item: Any) -> list[Any]:
+    """The steps in an item of an interaction's input, which is a step or a whole turn."""
+    is_turn = get(item, "role") and not get(item, "type")
+    return listed(item.get("content")) if is_turn else [item]
+
+
 def _steps(steps: Iterable[tuple[int, Any]]) -> Iterator[Entry]:
     names: dict[str, str] = {}
     for index, item in steps:
-        is_turn = get(item, "role") and not get(item, "type")  # it holds its steps
-        for step in listed(item.get("content")) if is_turn else [item]:
+        for step in steps_in(item):
             place, kind = f"input[{index}]", get(step, "type")
             if kind == "function_call":
                 name = names[str(step.get("id"))] = str(step.get("name"))

@@ -258,13 +258,16 @@ async def tuning(api, declaration):
     )
 
 
-@path(
+on_the_websocket = path(
     CHECKED_ONLY,
     "Tools sent on `interactions.connect`",
     vertex=[False],
     modes=["async"],
     is_in_sdk=not IS_OLD_SDK,
 )
+
+
+@on_the_websocket
 async def interaction_websocket(api, declaration):
     async with api.interactions.connect("i") as socket:
         await socket.send(
@@ -292,13 +295,7 @@ async def agent_template(api, declaration):
     await done(api.agents.templates.create(id="a", tools=[{"type": "function", **declaration}]))
 
 
-@path(
-    CHECKED_ONLY,
-    "Tools sent on `interactions.connect`",
-    vertex=[False],
-    modes=["async"],
-    is_in_sdk=not IS_OLD_SDK,
-)
+@on_the_websocket
 async def search_result_on_the_websocket(api, declaration):
     found = [{"type": "function", **declaration}]
     async with api.interactions.connect("i") as socket:

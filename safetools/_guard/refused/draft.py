@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from safetools._base.fields import Json, each, get, listed
 from safetools._base.locks import lazy
 from safetools._base.names import as_much_as_a_name, quoted
-from safetools._guard.entries import CONTENT_TYPES, is_partial
+from safetools._guard.entries import CONTENT_TYPES, is_partial, steps_in
 from safetools._guard.history import MODEL_ROLES
 from safetools._guard.refused.pairing import Pairing, pair
 
@@ -143,8 +143,7 @@ def _steps_as_contents(items: list[Any]) -> Iterator[Content]:
     """
     signature = None
     for index, item in enumerate(items):
-        is_turn = get(item, "role") and not get(item, "type")  # it holds its steps
-        for step in listed(item.get("content")) if is_turn else [item]:
+        for step in steps_in(item):
             kind, own = get(step, "type"), get(step, "signature")
             about = {"name": get(step, "name"), "id": get(step, "call_id") or get(step, "id")}
             is_the_users = kind in (None, "user_input", "system_input", *CONTENT_TYPES)
