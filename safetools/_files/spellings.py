@@ -5,36 +5,55 @@ A parser makes numbers of `01234` and `3.10`, which would reach the model as `12
 
 import json
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
+from safetools._base.fields import Json
 from safetools._base.findings import Step
 from safetools._files.documents import Document, TooLarge
 from safetools._schema.keywords import MANY_VALUES, VALUES
+from safetools._schema.references import tokens, unescaped
 from safetools._tools.declaration import Declaration
 from safetools._tools.size import MAX_VALUES
 
 Steps = tuple[Step, ...]
+_CHOICES = ("anyOf", "any_of", "oneOf")
+
+
+class _Place(NamedTuple):
+    """A place in a document, with the whole schema that it is in."""
+
+    steps: Steps = ()
+    root: Any = None
+    is_typed: bool = False
+    outer: tuple[Json, ...] = ()  # the schemas that this is a branch of, the nearest first
+
+    def below(self, step: Step, outer: tuple[Json, ...] = ()) -> "_Place":
+        return _Place((*self.steps, step), self.root, self.is_typed, outer)
 
 
 def restore_spellings(document: Document, declarations: Iterable[Declaration]) -> None:
     """Change a document's schemas in place. `declarations` are those that were read from it."""
-    typed = {id(each.fields.get("parameters")) for each in declarations if each.is_gemini}
+    roots = {id(one.fields[key]): one.is_typed(key) for one in declarations for key in one.fields}
     speller, seen = _Speller(document), set()
-    pending: list[tuple[Any, Steps, bool]] = [(document.content, (), False)]
+    pending: list[tuple[Any, _Place]] = [(document.content, _Place())]
     while pending:
-        holder, steps, is_typed = pending.pop()
+        holder, place = pending.pop()
         if id(holder) in seen or type(holder) not in (dict, list):
             continue
         seen.add(id(holder))
-        is_typed = is_typed or id(holder) in typed
+        if id(holder) in roots:
+            place = _Place(place.steps, holder, roots[id(holder)])
         for key, member in holder.items() if type(holder) is dict else enumerate(holder):
-            if key in VALUES and _types(holder):
+            if key in VALUES and (schema := speller.typed([holder, *place.outer], place.root)):
                 # No string equals a number. Only the typed Schema reads an enum's numbers as text.
-                must_be_text = key == "const" or (key == "enum" and not is_typed)
-                schema = {"items": holder} if key in MANY_VALUES else holder
-                holder[key] = speller.restored(member, schema, (*steps, key), must_be_text)
+                must_be_text = key == "const" or (key == "enum" and not place.is_typed)
+                schema = {"type": "array", "items": schema} if key in MANY_VALUES else schema
+                holder[key] = speller.restored(member, schema, place.below(key), must_be_text)
+            elif key in ("allOf", *_CHOICES):
+                pending.append((member, place.below(key, (holder, *place.outer))))
             elif type(member) in (dict, list):
-                pending.append((member, (*steps, key), is_typed))
+                outer = place.outer if type(holder) is list else ()
+                pending.append((member, place.below(key, outer)))
 
 
 class _Speller:
@@ -44,35 +63,73 @@ class _Speller:
         self._spelling = document.spelling
         self._budget = MAX_VALUES  # an anchor's values are met once for each use
 
-    def restored(self, value: Any, schema: Any, steps: Steps, must_be_text: bool) -> Any:
-        """A copy of `value`, with the file's own text wherever `schema` asks for a string."""
+    def _spend(self) -> None:
         self._budget -= 1
         if self._budget < 0:
             raise TooLarge
-        if type(schema) is not dict:
+
+    def restored(self, value: Any, schema: Any, place: _Place, must_be_text: bool) -> Any:
+        """A copy of `value`, with the file's own text wherever `schema` asks for a string."""
+        self._spend()
+        if not (schema := self.typed([schema], place.root)):
             return value
         if type(value) is list:
             return [
-                self.restored(item, schema.get("items"), (*steps, index), must_be_text)
+                self.restored(item, schema.get("items"), place.below(index), must_be_text)
                 for index, item in enumerate(value)
             ]
         if type(value) is dict and type(properties := schema.get("properties")) is dict:
             return {
-                key: self.restored(member, properties.get(key), (*steps, key), must_be_text)
+                key: self.restored(member, properties.get(key), place.below(key), must_be_text)
                 for key, member in value.items()
             }
         if type(value) not in (int, float, bool) or _types(schema) != {"string"}:
             return value
-        text = self._spelling(steps)
+        text = self._spelling(place.steps)
         return text if must_be_text or text != json.dumps(value) else value
 
+    def typed(self, schemas: list[Any], root: Any) -> Json | None:
+        """The schema that says the type, for the first of `schemas` that has one."""
+        return next(filter(None, (self._typed(schema, root) for schema in schemas)), None)
 
-def _types(schema: dict[str, Any]) -> set[str]:
-    """The types but null that a schema, or else its branches, declare. `""` stands for any."""
-    branches = schema.get("anyOf") or schema.get("any_of") or schema.get("oneOf")
-    if "type" in schema or type(branches) is not list:
-        declared = [schema.get("type")]
-    else:
-        declared = [each.get("type", "") if type(each) is dict else "" for each in branches]
-    names = (name for each in declared for name in (each if type(each) is list else [each]))
-    return {name.lower() for name in names if type(name) is str} - {"null"}
+    def _typed(self, schema: Any, root: Any) -> Json | None:
+        """The schema that gives `schema` its type: itself, or one that it refers to or is made of.
+
+        There is none if its branches allow several types besides null.
+        """
+        found, seen, pending = [], set(), [(schema, False)]
+        for part, is_a_choice in pending:
+            if type(part) is not dict or id(part) in seen:
+                continue
+            seen.add(id(part))
+            if "type" in part:
+                found += [part] if _types(part) else []
+                continue
+            self._spend()
+            inner = [(one, is_a_choice) for one in _target(part, root) + _branches(part, "allOf")]
+            inner += [(one, True) for key in _CHOICES for one in _branches(part, key)]
+            if is_a_choice and not inner:  # it may be of any type
+                return None
+            pending += inner
+        agree = found and all(_types(one) == _types(found[0]) for one in found)
+        return found[0] if agree else None
+
+
+def _branches(schema: Json, keyword: str) -> list[Any]:
+    return branches if type(branches := schema.get(keyword)) is list else []
+
+
+def _target(schema: Json, root: Any) -> list[Any]:
+    """What a schema's pointer leads to, if anything. The lint reports one that leads nowhere."""
+    pointer = schema.get("$ref") or schema.get("ref")
+    if not (isinstance(pointer, str) and pointer.startswith("#/")):
+        return []
+    for token in tokens(pointer)[1]:
+        root = root.get(unescaped(token)) if type(root) is dict else None
+    return [root]
+
+
+def _types(schema: Json) -> set[str]:
+    """The types but null that a schema declares."""
+    declared = schema["type"] if type(schema["type"]) is list else [schema["type"]]
+    return {name.lower() for name in declared if type(name) is str} - {"null"}

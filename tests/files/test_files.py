@@ -485,6 +485,40 @@ def test_only_the_values_of_a_string_become_text(write, field, schema, keyword, 
     assert sent_property(file)[keyword] == value
 
 
+DEFINITIONS = """
+  $defs:
+    zip: {type: string}
+    count: {type: integer}
+    zips: {type: array, items: {$ref: '#/$defs/zip'}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("schema", "ending"),
+    [
+        ("{$ref: '#/$defs/zip', enum: [01234, 3.10]}", '"enum": ["01234", "3.10"]}'),
+        ("{allOf: [{$ref: '#/$defs/zip'}], default: 01}", '"default": "01"}'),
+        ("{allOf: [{$ref: '#/$defs/zip'}, {enum: [01]}]}", '{"enum": ["01"]}]}'),
+        ("{anyOf: [{$ref: '#/$defs/zip'}, {type: 'null'}], default: 01}", '"default": "01"}'),
+        ("{$ref: '#/$defs/zips', default: [01]}", '"default": ["01"]}'),
+        ("{type: string, oneOf: [{const: 01}, {const: 3.10}]}", '"01"}, {"const": "3.10"}]}'),
+        ("{$ref: '#/$defs/count', default: 01}", '"default": 1}'),
+        ("{oneOf: [{type: string}, {const: 01}]}", '{"const": 1}]}'),
+        ("{anyOf: [{$ref: '#/$defs/zip'}, {$ref: '#/$defs/count'}], enum: [01]}", '"enum": [1]}'),
+        ("{type: array, items: {anyOf: [{const: 01}]}}", '{"const": 1}]}}'),
+    ],
+)
+def test_a_string_is_known_through_references_and_branches(write, schema, ending):
+    text = WITH_PROPERTY["yaml"] % ("parameters_json_schema", schema) + DEFINITIONS
+    assert json.dumps(sent_property(write("t.yaml", text))).endswith(ending)
+
+
+def test_a_reference_that_leads_back_to_itself_is_followed_once(write):
+    schema = "{anyOf: [{$ref: '#/properties/a'}, {type: string}], default: 01}"
+    file = write("t.yaml", WITH_PROPERTY["yaml"] % ("parameters_json_schema", schema))
+    assert sent_property(file)["default"] == "01"
+
+
 def test_an_enum_that_loses_no_spelling_is_sent_as_the_same_tool_in_code_is(write):
     declaration = {"name": "t", "parameters": obj({"a": {"type": "string", "enum": [1, 2.5]}})}
     assert (
