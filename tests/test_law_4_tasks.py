@@ -76,6 +76,8 @@ def compare(caller, stream, plan, is_async):
     if ours.error:  # as for any tool that automatic calling does not know
         assert caller == "automatic" and "not_made_" in str(ours.error)
         assert plain.error or harmful
+        is_won_back = not (plan.failures or plan.redoes_only_wrong_calls)
+        assert not is_won_back or any(step.slip and step.times > 2 for step in steps)
         return
     assert ours.ran == meant
     assert plain.error or plain.ran.total() == meant.total()

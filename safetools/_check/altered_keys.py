@@ -78,12 +78,13 @@ def _meaning(
     value = unnamed.holder[unnamed.key]
     with contextlib.suppress(ValueError, RecursionError):
         value = json.loads(value) if isinstance(value, str) and value.startswith("{") else value
-    keys = [unnamed.key, *itertools.islice(value if isinstance(value, dict) else (), _MOST_KEYS)]
+    inner = itertools.islice(value if isinstance(value, dict) else (), _MOST_KEYS)
+    keys = [unnamed.key, str(unnamed.key).partition(".")[0], *inner]  # as in `options.dry_run`
     return next((name for key in keys for name in absent if _resembles(str(key), name)), None)
 
 
 def _resembles(key: str, name: str) -> bool:
-    """Whether `key` is `name` in another style, with digits or a typo, or with a filler word.
+    """Whether `key` is `name` in another style or number, or with digits, a typo or a filler word.
 
     `first_name` does not resemble `last_name`, nor `page_size` `page`, nor `line3` `line2`.
     """
@@ -99,7 +100,11 @@ def _resembles(key: str, name: str) -> bool:
 
 
 def _words(name: str) -> set[str]:
-    return {word.lower() for word in _WORD.findall(name)}
+    """A name's words, each in the singular."""
+    words = (word.lower() for word in _WORD.findall(name))
+    return {
+        word if word in _FILLERS else re.sub("ies$", "y", word).removesuffix("s") for word in words
+    }
 
 
 def _is_mangled(unnamed: UnnamedKey, name: str, tool: CheckedTool, matcher: Matcher) -> bool:

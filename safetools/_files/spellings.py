@@ -19,7 +19,7 @@ Steps = tuple[Step, ...]
 _CHOICES = ("anyOf", "any_of", "oneOf")
 
 
-class _Place(NamedTuple):
+class _Site(NamedTuple):
     """A place in a document, with the whole schema that it is in."""
 
     steps: Steps = ()
@@ -27,22 +27,22 @@ class _Place(NamedTuple):
     is_typed: bool = False
     outer: tuple[Json, ...] = ()  # the schemas that this is a branch of, the nearest first
 
-    def below(self, step: Step, outer: tuple[Json, ...] = ()) -> "_Place":
-        return _Place((*self.steps, step), self.root, self.is_typed, outer)
+    def below(self, step: Step, outer: tuple[Json, ...] = ()) -> "_Site":
+        return _Site((*self.steps, step), self.root, self.is_typed, outer)
 
 
 def restore_spellings(document: Document, declarations: Iterable[Declaration]) -> None:
     """Change a document's schemas in place. `declarations` are those that were read from it."""
     roots = {id(one.fields[key]): one.is_typed(key) for one in declarations for key in one.fields}
     speller, seen = _Speller(document), set()
-    pending: list[tuple[Any, _Place]] = [(document.content, _Place())]
+    pending: list[tuple[Any, _Site]] = [(document.content, _Site())]
     while pending:
         holder, place = pending.pop()
         if id(holder) in seen or type(holder) not in (dict, list):
             continue
         seen.add(id(holder))
         if id(holder) in roots:
-            place = _Place(place.steps, holder, roots[id(holder)])
+            place = _Site(place.steps, holder, roots[id(holder)])
         for key, member in holder.items() if type(holder) is dict else enumerate(holder):
             if key in VALUES and (schema := speller.typed([holder, *place.outer], place.root)):
                 # No string equals a number. Only the typed Schema reads an enum's numbers as text.
@@ -68,7 +68,7 @@ class _Speller:
         if self._budget < 0:
             raise TooLarge
 
-    def restored(self, value: Any, schema: Any, place: _Place, must_be_text: bool) -> Any:
+    def restored(self, value: Any, schema: Any, place: _Site, must_be_text: bool) -> Any:
         """A copy of `value`, with the file's own text wherever `schema` asks for a string."""
         self._spend()
         if not (schema := self.typed([schema], place.root)):

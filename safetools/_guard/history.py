@@ -59,9 +59,8 @@ class History:
         for mark in identity.own:
             self._calls.put((key, mark), text, len(text))
         # Two conversations can share a context, and one model's typo must not reach the other.
-        shared = key, identity.context
-        if is_usual or (not identity.own and self._calls.get(shared) is None):
-            self._calls.put(shared, text, len(text))
+        if is_usual:
+            self._calls.put((key, identity.context), text, len(text))
         if identity.call_id and isinstance(written.name, str):
             name = marshal.dumps(written.name)
             self._calls.put((str(given.name), str(identity.call_id)), name, len(name))

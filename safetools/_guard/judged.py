@@ -15,7 +15,7 @@ from safetools._guard.exchange import Exchange
 from safetools._guard.flow import Deadline, Errand, Flow, Received
 from safetools._guard.transcript import Reply, SentRequest
 from safetools._guard.turns.attempt import Attempt
-from safetools._guard.turns.feedback import Feedback, feedback_on
+from safetools._guard.turns.feedback import Feedback, feedback_on, repeated_text
 from safetools._guard.turns.loss import Loss, end_unretried
 from safetools._guard.turns.past import Past
 from safetools._guard.turns.retries import Action, Decision, backoff_for, decide
@@ -63,6 +63,10 @@ class JudgedExchange(Exchange):
 
     def _chunks_if_won(self, followed: list[Attempt], retry: Attempt, /) -> list[Json]:
         """The chunks to deliver when `retry` is taken. It goes on from the `followed` attempts."""
+        raise NotImplementedError
+
+    def _with_text_first(self, answer: Json, text: str, /) -> Json:
+        """A whole answer that begins with `text`."""
         raise NotImplementedError
 
     def _with_usage(self, chunks: list[Json], usage: Json) -> list[Json]:
@@ -114,7 +118,9 @@ class JudgedExchange(Exchange):
         reply.is_stream = reply.is_final = True
         self._note_end(reply)
         try:
-            return (yield from self._settled(self._stream.end(), shown))
+            return (
+                yield from self._settled(self._stream.end(has_failed=reply.is_unfinished), shown)
+            )
         except TranslationError as error:
             self.guard.note_untranslated(error, self._first.last_chunk, *self.asked)
             raise
@@ -122,7 +128,7 @@ class JudgedExchange(Exchange):
     def before_error(self) -> Iterable[Any]:
         if self._stream.state is State.OVER:
             return self._no_resuming()
-        return self._translated(self._stream.end())
+        return self._translated(self._stream.end(has_failed=True))
 
     def close(self) -> None:
         """Judge a turn that was not read to its end, if enough of it was."""
@@ -145,6 +151,8 @@ class JudgedExchange(Exchange):
             if shown is State.SHOWING_TEXT and first not in followed:
                 followed = [first]
             response, chunks = received.response, self._chunks_if_won(followed, self._taken)
+            if prose := _prose_to_keep(attempts):
+                chunks = [self._with_text_first(answer, prose) for answer in chunks]
         else:
             response, chunks = None, self._chunks_if_lost(held, shown)
         for name in dict.fromkeys(self._stored_as(one.reply) for one in attempts):
@@ -194,6 +202,14 @@ class JudgedExchange(Exchange):
 
     def _end_unretried(self) -> None:
         end_unretried(self._first, may_raise=False)
+
+
+def _prose_to_keep(attempts: list[Attempt]) -> str:
+    """What a whole answer said before its leak, if the retry makes the call without saying it."""
+    first, *_, retry = attempts
+    prose = first.prose_before_its_leak
+    is_said_again = any(repeated_text(one.text, [prose]) for one in attempts[1:])
+    return prose if retry.reply.calls and not (first.reply.is_stream or is_said_again) else ""
 
 
 def _summed(one: Any, other: Any) -> Any:

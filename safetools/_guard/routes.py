@@ -19,24 +19,31 @@ _BATCHES = re.compile(r"(^|/)batches(/[^/:]+)?$|:batchGenerateContent$")
 _INTERACTION = re.compile(r"(?:^|/)interactions(?:/(?P<id>[^/]+)(?:/(?P<below>[^/]+))?)?$")
 
 
-def begin(guard: Guard, path: str, body: Any, deadline: Deadline) -> Exchange:
-    """Check a request and put it into wire names. Raises if it must not be sent."""
+def begin(
+    guard: Guard, path: str, body: Any, deadline: Deadline, *, is_automatic: bool = False
+) -> Exchange:
+    """Check a request and put it into wire names. Raises if it must not be sent.
+
+    It `is_automatic` if the SDK's automatic function calling sends it.
+    """
     if guard.observes:
         return ObservedExchange(guard, body, lambda: _exchange(guard, path, body, deadline))
     try:
-        return _exchange(guard, path, body, deadline)
+        return _exchange(guard, path, body, deadline, is_automatic)
     except SchemaError as error:
         api: Api = "interactions" if _INTERACTION.search(path) else "generate"
         guard.note_refusal(error, api, str(get(body, "model") or path.rpartition(":")[0]))
         raise
 
 
-def _exchange(guard: Guard, path: str, body: Any, deadline: Deadline) -> Exchange:
+def _exchange(
+    guard: Guard, path: str, body: Any, deadline: Deadline, is_automatic: bool = False
+) -> Exchange:
     if isinstance(body, dict):
         path, _, query = path.partition("?")
         resource, _, verb = path.rpartition(":")
         if verb in ("generateContent", "streamGenerateContent"):
-            return GenerateExchange(guard, body, resource, deadline)
+            return GenerateExchange(guard, body, resource, deadline, is_automatic=is_automatic)
         if verb in ("countTokens", "computeTokens"):
             return CountExchange(guard, body, resource)
         if path.rpartition("/")[2] == "cachedContents":

@@ -24,6 +24,7 @@ class Expectation(NamedTuple):
     candidates: int = 1
     is_deterministic: bool = False  # so that an equal request is likely to get an equal answer
     streams_arguments: bool = False  # the caller has asked for a call's arguments in pieces
+    is_automatic: bool = False  # the SDK runs each call as it comes, and raises for an unknown one
     may_be_silent: bool = False
     follows_results: bool = False
 

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import datetime
+import decimal
 import functools
 import json
 from unittest import mock
@@ -164,6 +166,39 @@ async def test_a_result_that_gemini_will_not_take_is_given_up(way, answer):
     assert "receipt" in str(task.server.bodies[-1])
     await task.send("Well?")
     assert len(task.served) == 1
+    assert chats.LEFT_OUT in task.served[0] and "may not have run" not in task.served[0]
+
+
+@pytest.mark.parametrize("status", [401, 403, 429])
+@sync
+async def test_errors_that_are_not_about_the_result_do_not_give_it_up(status):
+    task = Task("by hand", 9, None)
+    task.server.answers[1:4] = [status] * 3
+    await task.run()
+    for _ in range(3):
+        with contextlib.suppress(errors.APIError):
+            await task.send("Well?")
+    assert "pay receipt" in task.served[0]
+
+
+@pytest.mark.parametrize(
+    ("value", "sent"),
+    [
+        (decimal.Decimal("5.10"), {"result": "5.10"}),
+        ({"on": datetime.date(2027, 1, 1)}, {"result": {"on": "2027-01-01"}}),
+        (object(), {"note": chats.LEFT_OUT}),
+    ],
+)
+def test_a_result_that_the_sdk_cannot_send_fails_only_one_message(value, sent):
+    def pay():
+        return value
+
+    server = Scripted(chunk({"functionCall": {"name": "pay", "args": {}}}), chunk("Paid."))
+    chat = server.client().chats.create(model="m", config={"tools": [pay]})
+    with pytest.raises(TypeError):
+        chat.send_message("go")
+    assert chat.send_message("Well?").text == "Paid."
+    assert each(server.bodies[-1], "contents", "parts", "functionResponse", "response") == [sent]
 
 
 @pytest.mark.parametrize("is_installed", [False, True])

@@ -30,6 +30,7 @@ SEND = typed_tool(obj("from"), "send")
 FUNCTION = {"type": "function", "name": "t"}
 MCP = {"type": "mcp_server", "name": "s", "url": "https://s.invalid"}
 GOOD = Call("send", {"from_": "ann"})
+OTHER_NUMBERS = [("categories", "category"), ("query", "queries"), ("tags", "tag_list")]
 EITHER = {"type": "object", "oneOf": [obj(key, required=[key]) for key in ("path", "url")]}
 RETRIED = ["malformed", "altered", "unexpected", "leaked", "cut-off", "empty"]
 WAYS = [
@@ -134,6 +135,9 @@ def test_automatic_calling_never_runs_a_call_with_a_mangled_key(gemini, stream, 
         (obj("dry_run"), {"args": '{"dry_run": "a"}'}, "altered"),
         (obj("name"), {"company_name": "a"}, "called"),
         *((obj("path"), {key: "a"}, "altered") for key in ("file_path", "paht", "paths")),
+        *((obj(name), {key: "a"}, "altered") for name, key in OTHER_NUMBERS),
+        (obj({"options": obj("dry_run")}), {"options.dry_run": "a"}, "altered"),
+        (obj({"company": obj("name")}), {"name": "a"}, "called"),
         (obj("größe", "名前"), {"名前1": "a"}, "altered"),
         (obj({"headers": obj("Authorization")}), {"headers": {"Accept": "a"}}, "called"),
         (EITHER, {"url": "a", "why": "a"}, "called"),

@@ -206,22 +206,24 @@ def test_two_calls_that_look_alike_each_go_back_as_they_were_written(gemini):
 
 
 @pytest.mark.parametrize(
-    ("written", "prompt"),
+    ("written", "key"),
     [
-        (Call("t", {"from": "a"}), "go"),
-        (chunk({"functionCall": {"name": "t", "args": {"from": "a"}}}), "other"),
+        (Call("t", {"from": "a"}), "from"),
+        # With no id or signature, nothing tells this call from the other conversation's.
+        (chunk({"functionCall": {"name": "t", "args": {"from": "a"}}}), "from_"),
+        (chunk({"functionCall": {"name": "default_api.t", "args": {"from_": "a"}}}), "from_"),
     ],
 )
-def test_one_conversation_never_changes_another(gemini, written, prompt):
+def test_one_conversation_never_changes_another(gemini, written, key):
     client, declaration = gemini.guarded(auto_rename=True), tool(obj("from"))
     chat = client.chats.create(model="m", config=config(declaration))
     gemini.script(written)
     chat.send_message("go")
     equal = types.ModelContent(types.Part.from_function_call(name="t", args={"from": "a"}))
-    ask(client, declaration, contents=[types.UserContent(prompt), equal])
+    ask(client, declaration, contents=[types.UserContent("go"), equal])
     assert calls_in(gemini.requests[-1]) == [("t", {"from_": "a"})]
     chat.send_message("again")
-    assert calls_in(gemini.requests[-1]) == [("t", {"from": "a"})]
+    assert calls_in(gemini.requests[-1]) == [("t", {key: "a"})]
 
 
 @pytest.mark.parametrize("prefix", ["default_api:", "default_api."])

@@ -191,9 +191,9 @@ def test_a_chat_goes_on_with_its_result_after_a_turn_that_stays_lost(gemini, str
     ids=["malformed", "bare"],
 )
 def test_a_stream_that_goes_wrong_after_a_good_call_ends_its_turn(gemini, first):
-    payments = Payments(gemini, True, first, "Paid.")
-    assert text_of(payments.say()).endswith("Paid.")
-    assert (payments.paid, len(gemini.requests)) == ([5], 2)
+    payments = Payments(gemini, True, first, "A retry without that call.", "Paid.")
+    assert text_of(payments.say()) == "Paid."
+    assert (payments.paid, len(gemini.requests)) == ([5], 3)
     assert [each for each in payments.history if each != "text"] == ["call", "response"]
 
 
@@ -209,6 +209,36 @@ def test_a_call_is_won_back_after_text_which_comes_once(gemini, first):
     payments = Payments(gemini, True, first, ["Let me check.", PAY], "Paid.")
     assert (text_of(payments.say()), payments.paid) == ("Let me check.Paid.", [5])
     assert payments.history[-3:] == ["call", "response", "text"]
+
+
+ESSAY = "An essay on mail.\n"
+
+
+@pytest.mark.parametrize("api", ["generate", "create"])
+@pytest.mark.parametrize(
+    ("leak", "retry", "text"),
+    [
+        ("default_api.mail(to_addr='bo')", GOOD, ESSAY),
+        ("<ctrl42>call:default_api:mail{to_addr:bo}", GOOD, ESSAY),
+        ("```tool_code\nmail(to_addr='bo')\n```", ["Sending.", GOOD], ESSAY + "Sending."),
+        ("default_api.mail()", [ESSAY, GOOD], ESSAY),
+        ("default_api.mail()", "The essay, in other words.", "The essay, in other words."),
+        ("default_api.mail()", "Sorry.", ESSAY + "default_api.mail()"),
+    ],
+)
+def test_the_prose_before_a_leak_is_not_lost(gemini, api, leak, retry, text):
+    gemini.script(ESSAY + leak, retry)
+    client = gemini.guarded()
+    if api == "create":
+        steps = client.interactions.create(**INTERACTION).steps
+        assert "".join(s.content[0].text for s in steps if s.type == "model_output") == text
+        assert (steps[-1].type == "function_call") != isinstance(retry, str)
+    else:
+        responses = generate(client, False)
+        assert (text_of(responses), calls_in(responses)) == (
+            text,
+            [] if isinstance(retry, str) else [GOOD],
+        )
 
 
 def test_after_text_a_retry_counts_only_if_it_calls(gemini):

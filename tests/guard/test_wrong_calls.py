@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from google.genai import errors
 
 from safetools import GuardedClient, Toolbox
 from safetools.testing import Call, Failure
@@ -90,13 +91,34 @@ def test_a_first_answer_stands_whole_with_what_would_run_renamed(gemini, stream,
 
 
 def test_a_wrong_call_after_a_good_one_that_has_gone_on_is_left_to_the_callers_loop(gemini):
-    first = [
-        chunk(part(PAY)),
-        chunk(part(Call("pay", {"amont": 6}))),
-        chunk("", finishReason="STOP"),
-    ]
-    payments = Payments(gemini, True, first, Call("pay", {"amount": 6}), "Paid.")
+    gemini.script([chunk(part(GOOD)), chunk(part(MANGLED)), chunk("", finishReason="STOP")])
+    assert calls_in(generate(gemini.guarded(), True)) == [GOOD, MANGLED]
+    assert len(gemini.requests) == 1
+
+
+WRONG_PAYMENTS = [{"amont": 6}, {"amount": 6, "curency": "USD"}]
+
+
+@pytest.mark.parametrize("args", WRONG_PAYMENTS)
+def test_automatic_calling_gets_no_call_of_a_stream_until_its_turn_is_right(gemini, args):
+    first = [chunk(part(PAY)), chunk(part(Call("pay", args))), chunk("", finishReason="STOP")]
+    payments = Payments(gemini, True, first, [PAY, Call("pay", {"amount": 6})], "Paid.")
     assert (text_of(payments.say()), payments.paid) == ("Paid.", [5, 6])
+
+
+def test_a_retry_that_leaves_out_a_good_call_leaves_the_wrong_one_to_automatic_calling(gemini):
+    first = [chunk(part(PAY)), chunk(part(Call("pay", {"amont": 6})), finishReason="STOP")]
+    payments = Payments(gemini, True, first, *[Call("pay", {"amount": 6})] * 2, "Paid.")
+    assert (text_of(payments.say()), payments.paid) == ("Paid.", [5, 6])
+
+
+def test_a_wrong_call_does_not_hide_a_streams_error_from_automatic_calling(gemini):
+    wrong = Call("pay", WRONG_PAYMENTS[1])
+    first = [chunk(part(PAY)), chunk(part(wrong)), {"error": {"code": 503, "message": "Busy."}}]
+    payments = Payments(gemini, True, first)
+    with pytest.raises(errors.ServerError):
+        payments.say()
+    assert payments.paid == []
 
 
 @pytest.mark.parametrize("api", ["generate", "generate stream", "create"])

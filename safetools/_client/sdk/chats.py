@@ -13,6 +13,7 @@ import operator
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any
 
+import pydantic_core
 import wrapt
 from google.genai import types
 from google.genai.errors import APIError
@@ -26,8 +27,9 @@ SENDERS = (
     *("generate_content", "generate_content_stream"),
     *("_generate_content", "_generate_content_stream"),
 )
-_PASSING = (408, 429, 502, 503, 504)  # errors that say nothing about what was sent
+_PASSING = (401, 403, 404, 408, 429, 502, 503, 504)  # errors that say nothing about what was sent
 _MOST_FAILURES = 2
+LEFT_OUT = "This call was made and had a result, which could not be sent. Do not make it again."
 
 
 def send_message(guard: Guard, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -70,8 +72,8 @@ class _Ending:
 class _UnrecordedResults:
     """The results that one chat has sent and not recorded, with any other contents before them.
 
-    A result may itself be why its request fails, as when it is too large. So it is given up once
-    two messages with it have been rejected, blocked or met with silence.
+    A result may itself be why its request fails, as when it is too large. So once two messages with
+    it have been rejected, blocked or met with silence, a note that there was one takes its place.
     """
 
     def __init__(self) -> None:
@@ -87,11 +89,13 @@ class _UnrecordedResults:
         """Add them to the histories, less the results that the next message brings itself."""
         self._histories = histories
         self._failures, self.has_failed = self._failures + self.has_failed, False
-        is_given_up = self._failures >= _MOST_FAILURES or not self._endings
-        contents = [] if is_given_up else _less_what_is_in(message, self._contents)
+        contents = _less_what_is_in(message, self._contents)
+        if contents and self._failures >= _MOST_FAILURES:
+            results = [part for part in contents[-1].parts or () if part.function_response]
+            contents[-1] = types.Content(role="user", parts=list(map(_left_out, results)))
         for history, ending in zip(histories, self._endings, strict=False):
             ending.follow_with(history, contents)
-        if is_given_up:
+        if not self._endings:
             self.forget()
 
     def send(self, send: Callable[..., Any], instance: object, args: Any, kwargs: Any) -> Any:
@@ -128,6 +132,37 @@ class _UnrecordedResults:
         except APIError as error:
             self.has_failed |= error.code not in _PASSING
             raise
+        except (TypeError, ValueError, RecursionError):  # as the SDK raises for what is not JSON
+            self._contents = [_as_json(one) if _has_results(one) else one for one in self._contents]
+            raise
+
+
+def _as_json(content: types.Content) -> types.Content:
+    """A content whose results have a `Decimal`, a `date` and the like as JSON has them."""
+
+    def converted(part: types.Part) -> types.Part:
+        if not part.function_response:
+            return part
+        try:
+            value = part.function_response.response
+            return _with(
+                part, response=pydantic_core.to_jsonable_python(value, bytes_mode="base64")
+            )
+        except ValueError:
+            return _left_out(part)
+
+    return content.model_copy(update={"parts": list(map(converted, content.parts or ()))})
+
+
+def _left_out(part: types.Part) -> types.Part:
+    return _with(part, response={"note": LEFT_OUT}, parts=None)
+
+
+def _with(part: types.Part, **fields: Any) -> types.Part:
+    """A part with a result, some of whose fields are replaced."""
+    assert part.function_response
+    result = part.function_response.model_copy(update=fields)
+    return part.model_copy(update={"function_response": result})
 
 
 def _has_results(content: Any) -> bool:

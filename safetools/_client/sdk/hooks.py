@@ -84,8 +84,8 @@ HOOKS = (
     Hook(REST, f"{_API}._build_request", Use.METHOD, rest.build_request),
     Hook(REST, f"{_API}._request", Use.METHOD, rest.send),
     Hook(REST, f"{_API}._async_request", Use.METHOD, rest.send_async),
-    # `rest.py` also uses a response's `response_stream` and a request's `data`, `url` and
-    # `timeout`. Only instances have those, so only the probe's trips can check them.
+    # `rest.py` also uses a response's `response_stream` and a request's `data`, `url`, `headers`
+    # and `timeout`. Only instances have those, so only the probe's trips can check them.
     Hook(REST, "_api_client:HttpResponse.segments"),
     Hook(REST, "_api_client:HttpResponse.async_segments"),
     *(

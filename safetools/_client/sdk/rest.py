@@ -79,7 +79,9 @@ class _RestCall:
             self.exchange = Exchange(guard, request.data)
         else:
             path = getattr(request, "safetools_path", request.url)
-            self.exchange = begin(guard, path, request.data, Deadline(request.timeout))
+            is_automatic = "+afc" in request.headers.get("x-goog-api-client", "")  # the SDK's tag
+            deadline = Deadline(request.timeout)
+            self.exchange = begin(guard, path, request.data, deadline, is_automatic=is_automatic)
 
     def _send(self, errand: Errand, options: Any) -> Any:
         checked = object.__new__(type(self._request))

@@ -58,6 +58,13 @@ def after_attempts(followed: list[Attempt], retry: Attempt) -> list[Json]:
     return edit(chunks, ("candidates",), joined) if parts else chunks
 
 
+def with_text_first(answer: Json, text: str) -> Any:
+    def opened(content: Json) -> Json:
+        return {**content, "parts": [{"text": text}, *each(content, "parts")]}
+
+    return edit(answer, ("candidates", "content"), opened)
+
+
 def _without_repeats(attempt: Attempt, before: list[Attempt]) -> list[Json]:
     """An attempt's chunks, less the text that the caller has from those `before` it.
 

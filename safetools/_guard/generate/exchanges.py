@@ -69,11 +69,20 @@ class GenerateExchange(JudgedExchange):
 
     _note = staticmethod(note_answer)
     _chunks_if_won = staticmethod(editing.after_attempts)
+    _with_text_first = staticmethod(editing.with_text_first)
 
-    def __init__(self, guard: Guard, body: Json, resource: str, deadline: Deadline) -> None:
+    def __init__(
+        self,
+        guard: Guard,
+        body: Json,
+        resource: str,
+        deadline: Deadline,
+        *,
+        is_automatic: bool = False,
+    ) -> None:
         body, scope = request_to_wire(guard, body, resource)
-        past = past_of(body, scope)
-        first = Attempt(scope, SentRequest("generate", resource, body, expectation(body), past))
+        past, expected = past_of(body, scope), expectation(body, is_automatic=is_automatic)
+        first = Attempt(scope, SentRequest("generate", resource, body, expected, past))
         if token := body.get("continuationToken"):
             first.go_on_from(token)
         super().__init__(first, past, deadline)

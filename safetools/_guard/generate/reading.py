@@ -14,10 +14,11 @@ _NO_REASON = (None, "", "FINISH_REASON_UNSPECIFIED", "TURN_COMPLETE_REASON_UNSPE
 _SCHEMA_FIELDS = ("responseSchema", "responseJsonSchema", "schema")
 
 
-def expectation(request: Json) -> Expectation:
+def expectation(request: Json, *, is_automatic: bool = False) -> Expectation:
     contents = request.get("contents")
     last = contents[-1] if isinstance(contents, list) and contents else None
-    expected = Expectation(follows_results=bool(each(last, "parts", "functionResponse")))
+    follows_results = bool(each(last, "parts", "functionResponse"))
+    expected = Expectation(is_automatic=is_automatic, follows_results=follows_results)
     if choice := get(request, "toolConfig", "functionCallingConfig"):
         mode, names = get(choice, "mode"), listed(get(choice, "allowedFunctionNames"))
         mode = mode.upper() if isinstance(mode, str) else None

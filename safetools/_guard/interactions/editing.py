@@ -86,9 +86,7 @@ def after_attempts(followed: list[Attempt], retry: Attempt) -> list[Json]:
         return retry.chunks
 
     def joined(interaction: Json) -> Json:
-        field = next((name for name in ("steps", "outputs") if interaction.get(name)), None)
-        steps = [step for step, _ in kept]
-        return {**interaction, field: [*steps, *interaction[field]]} if field else interaction
+        return _with_steps_first(interaction, [step for step, _ in kept])
 
     if not retry.reply.is_stream:
         return list(map(joined, retry.chunks))
@@ -106,6 +104,16 @@ def after_attempts(followed: list[Attempt], retry: Attempt) -> list[Json]:
     ]
     start = next((at for at, event in enumerate(later) if "index" in event), len(later))
     return [*later[:start], *earlier, *later[start:]]
+
+
+def _with_steps_first(interaction: Json, steps: list[Json]) -> Json:
+    field = next((name for name in ("steps", "outputs") if interaction.get(name)), None)
+    return {**interaction, field: [*steps, *interaction[field]]} if field else interaction
+
+
+def with_text_first(interaction: Json, text: str) -> Json:
+    step = {"type": "model_output", "content": [{"type": "text", "text": text}]}
+    return _with_steps_first(interaction, [step])
 
 
 def _kept(attempt: Attempt, later: list[Attempt]) -> Iterator[tuple[Json, list[Json]]]:

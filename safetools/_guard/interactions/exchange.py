@@ -58,6 +58,7 @@ class InteractionExchange(JudgedExchange):
     _note = staticmethod(reading.note)
     _with_feedback = staticmethod(editing.with_feedback)
     _chunks_if_won = staticmethod(editing.after_attempts)
+    _with_text_first = staticmethod(editing.with_text_first)
 
     def __init__(
         self,

@@ -12,6 +12,7 @@ from safetools._base.turn import Turn
 from safetools._guard.memory import Cache, token_key
 from safetools._guard.scope import Scope
 from safetools._guard.transcript import BegunCall, Reply, SentRequest
+from safetools._guard.turns.leaks import prose_before_a_leak
 from safetools._guard.turns.loops import log_loops
 from safetools._guard.turns.outcomes import Verdict, judge
 from safetools._guard.turns.wrong_calls import fault_of, log_wrong_calls
@@ -93,6 +94,11 @@ class Attempt:
     @property
     def text(self) -> str:
         return "".join(self.outcome.turn.said.text)
+
+    @property
+    def prose_before_its_leak(self) -> str:
+        is_leaked = self.outcome.kind.name == "leaked"
+        return prose_before_a_leak(self.text, self.scope.callable_tools) if is_leaked else ""
 
     @lazy
     def _final_verdict(self) -> Verdict | None:

@@ -56,6 +56,7 @@ _SENTENCE_IS_OPEN = re.compile(r"[\w,][ \t\r]*+\n[ \t]*+\Z")
 _CLOSERS = r"(?:[ \t\r)\]};>]++|/>|</?[\w:|]{1,30}+>|`++){0,20}+"
 _ENDS_ITS_LINE = re.compile(rf"{_CLOSERS}(?:\Z|\n(?P<goes_on>[a-z])?)")
 _NEW_SENTENCE = re.compile(rf"{_CLOSERS}[A-Z]")
+_LAST_TAGS = re.compile(r"(?:<[\w:|]{1,30}+>\s*+){1,5}+\Z")
 _MARKUP = re.compile(r"</?[\w:|]{0,30}+>?|`{3,}+\w*+|[\W_]")
 # In code: `f(`, `f{`, a name that the text ends in, or JSON's `"name": "f"`.
 _CALL = re.compile(
@@ -107,6 +108,12 @@ def leaked_tool(text: str, offered: KnownTools, has_run: Container[str]) -> str 
     if calls and _has_other_text(text, calls):
         tools = [tool for tool in tools if tool not in has_run and ANY_TOOL not in has_run]
     return next(iter(tools), None)
+
+
+def prose_before_a_leak(text: str, offered: KnownTools) -> str:
+    """What a text says before its first call. What follows a call is often a made-up result."""
+    start = next((call.start for call in _written_calls(text) if _tool(call.names, offered)), 0)
+    return _LAST_TAGS.sub("", text[:start]) if _has_prose(text[:start]) else ""
 
 
 def may_become_a_leak(pieces: list[str], offered: KnownTools, has_run: Container[str]) -> bool:

@@ -35,9 +35,16 @@ class Stream:
         self._held.append((chunk, leads_to))
         return [] if must_hold else self._release()
 
-    def end(self) -> list[Json]:
-        """The chunks that were still held."""
-        self.state = State.OVER
+    def end(self, *, has_failed: bool = False) -> list[Json]:
+        """The chunks that were still held.
+
+        Before an error, automatic calling gets no call if one is wrong. Its `KeyError` would hide
+        that error from a caller who is ready for it.
+        """
+        attempt, self.state = self._attempt, State.OVER
+        is_hidden = has_failed and attempt.sent.expectation.is_automatic
+        if is_hidden and any(map(attempt.needs_another_name, attempt.wrong_calls())):
+            self._held = [held for held in self._held if held[1] is not State.HANDING_ON]
         return self._release()
 
     def _release(self) -> list[Json]:
@@ -58,6 +65,9 @@ class Stream:
             return True
         if reply.has_ended or reply.is_unfinished:
             return attempt.is_lost or reply.first.finish_reason == MISSING_SIGNATURE
+        if reply.first.calls and attempt.sent.expectation.is_automatic and guard.retries:
+            # It would run this call now, and lose its result to a wrong one that follows.
+            return self.state <= State.SHOWING_TEXT
         if state is State.BROKEN:
             return attempt.offers_functions
         if state is State.HANDING_ON and self._held and self._held[0][1] is State.BROKEN:
