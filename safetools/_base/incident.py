@@ -31,11 +31,13 @@ _AROUND_TOOLS = ("setup", "interaction", "input", "steps", "agent_config")
 
 # The names of credentials anywhere else. In an application's data, `key` or `token` alone is none.
 _CREDENTIAL = re.compile(
-    r"((api|access|private|secret|subscription)[-_]?key|(api|access|auth|bearer|refresh|session)"
-    r"[-_]?token|secret|password|authorization|credentials?|cookie)\Z",
+    r"((api|access|private|secret|subscription)[-_]?key|secret|password|authorization|credential"
+    r"|(api|access|auth|bearer|bot|id|private|refresh|session)[-_]?token|cookie)s?\Z",
     re.IGNORECASE,
 )
-_SETTING_CREDENTIAL = re.compile(rf"{_CREDENTIAL.pattern}|\A(key|token|auth|headers)\Z", re.I)
+_SETTING_CREDENTIAL = re.compile(
+    rf"{_CREDENTIAL.pattern}|(\A|[-_])(key|token|auth|headers)\Z", re.I
+)
 _GOOGLE_KEY = re.compile(r"AIza[\w-]{35}(?![\w+/=-])")
 # An address in a text, which may be JSON that escapes its `/` and `&`.
 _ADDRESS = re.compile(r"""[a-z][\w+.-]{0,20}:(\\?/){2}([^\s"<>\\]|\\[/u])*[\w/=%*-]""", re.I)
@@ -113,20 +115,40 @@ def _without_strays(value: Any, is_data: bool = False) -> Any:
     if isinstance(value, list):
         return [_without_strays(item, is_data) for item in value]
     if isinstance(value, str):
-        text = _ADDRESS.sub(_masked_in_text, value) if ":" in value else value
+        text = _without_strays_in_json(value) if is_data else value
+        text = _ADDRESS.sub(_masked_in_text, text) if ":" in text else text
         return _GOOGLE_KEY.sub(_HIDDEN, text)
     if not isinstance(value, dict):
         return value
     copy = {}
     for key, member in value.items():
         if is_data:
-            is_secret = isinstance(member, str) and _CREDENTIAL.search(key)
-            copy[_without_strays(key)] = _HIDDEN if is_secret else _without_strays(member, is_data)
+            is_secret = _CREDENTIAL.search(key)
+            copy[_without_strays(key)] = (
+                _hidden(member) if is_secret else _without_strays(member, is_data)
+            )
         elif key in _DECLARED:
             copy[key] = member
         elif not _SETTING_CREDENTIAL.search(key):
             copy[key] = _without_strays(member, key in _APPLICATIONS_DATA)
     return copy
+
+
+def _without_strays_in_json(text: str) -> str:
+    """A text of the application's. If it is JSON, as many results are, its secrets are masked."""
+    with contextlib.suppress(ValueError, RecursionError):
+        if (masked := _without_strays(value := json.loads(text), is_data=True)) != value:
+            return json.dumps(masked, ensure_ascii=False)
+    return text
+
+
+def _hidden(value: Any) -> Any:
+    """A value with a mask in place of each of its texts."""
+    if isinstance(value, list):
+        return list(map(_hidden, value))
+    if isinstance(value, dict):
+        return {_without_strays(key): _hidden(member) for key, member in value.items()}
+    return _HIDDEN if isinstance(value, str) else value
 
 
 def _masked_in_text(found: re.Match[str]) -> str:

@@ -162,11 +162,18 @@ RESULT = {
     "database": "postgres://ann:s3cr3t@h.invalid",
     "access_token": "s3cr3t",
     "key": "kept",
+    "text": json.dumps([{"password": "s3cr3t", "n": None}]),
+    "credentials": {"value": "s3cr3t", "ttl": 5},
+    "Set-Cookie": ["s3cr3t"],
+    "id_token": "s3cr3t",
+    "page_token": "kept",
 }
 EXTRA_BODY = {
     "api_key": "s3cr3t",
     "key": "s3cr3t",
     "gateway": {"x-goog-api-key": "s3cr3t", "clientSecret": "s3cr3t", "region": "eu"},
+    **dict.fromkeys(("api_keys", "hf_token", "virtual_key"), "s3cr3t"),
+    "extra_headers": {"X-Mine": "s3cr3t"},
     "labels": {"mine": "AIza" + "s3cr3t".ljust(35, "x")},
 }
 
@@ -189,12 +196,19 @@ def test_no_key_or_signed_address_is_saved_and_the_rest_is_sent_again(gemini, tm
         "database": "postgres://h.invalid/***",
         "access_token": "***",
         "key": "kept",
+        "text": json.dumps([{"password": "***", "n": None}]),
+        "credentials": {"value": "***", "ttl": 5},
+        "Set-Cookie": ["***"],
+        "id_token": "***",
+        "page_token": "kept",
     }
     assert (sent["gateway"], "api_key" in sent) == ({"region": "eu"}, False)
     assert sent["generationConfig"]["responseJsonSchema"] == schema
 
 
-@pytest.mark.parametrize("result", [RESULT, SIGNED, [{"type": "text", "text": SIGNED}]])
+@pytest.mark.parametrize(
+    "result", [RESULT, json.dumps(RESULT), SIGNED, [{"type": "text", "text": json.dumps(RESULT)}]]
+)
 def test_an_interaction_is_saved_without_keys_and_signed_addresses(gemini, tmp_path, result):
     steps = [
         {"type": "user_input", "content": [{"type": "text", "text": f"Read {SIGNED}"}]},
