@@ -39,8 +39,13 @@ class Recorder:
     def check(self) -> None:
         """Raise `OSError` if the file has never been opened, and cannot be."""
         with _lock:
-            if self._opened is None:
-                self._open()
+            try:
+                if self._opened is None:
+                    self._open()
+            except OSError:
+                raise
+            except Exception:  # from a detector of blocking calls, which the first line will log
+                return
 
     def turn(self, turn: Turn, **of_a_retry: object) -> None:
         self._append("turn", vars(turn) | of_a_retry)
@@ -143,7 +148,10 @@ def recorder(path: str | os.PathLike[str]) -> Recorder:
     """The process's recorder for a file, which stays the same file if the directory changes."""
     if path == "-":
         return _standard_output
-    return _recorder(os.path.abspath(os.fsdecode(path)))  # noqa: PTH100
+    name = os.fsdecode(path)
+    with contextlib.suppress(Exception):  # a detector of blocking calls raises here too
+        name = os.path.abspath(name)  # noqa: PTH100
+    return _recorder(name)
 
 
 _recorder = functools.lru_cache(maxsize=32)(Recorder)

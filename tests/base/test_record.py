@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -239,3 +240,12 @@ def test_no_failure_to_keep_a_turn_costs_the_answer(
     assert texts == expected
     (event,) = (each for each in logs if each["event"] == "safetools.record_failed")
     assert (event["path"], event["cause"]) == (str(path), "BlockingError")
+
+
+@pytest.mark.parametrize("call", ["os.path.abspath", "os.open"])
+def test_a_client_with_a_record_can_be_made_where_blocking_calls_raise(gemini, tmp_path, call):
+    plain = gemini.client()
+    with mock.patch(call, side_effect=BlockingError):
+        client = GuardedClient(plain, record=tmp_path / "turns.jsonl", auto_rename=True)
+    ask(client, SEND)
+    assert '"type": "turn"' in (tmp_path / "turns.jsonl").read_text()
