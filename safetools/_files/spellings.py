@@ -17,6 +17,7 @@ from safetools._tools.size import MAX_VALUES
 
 Steps = tuple[Step, ...]
 _CHOICES = ("anyOf", "any_of", "oneOf")
+_BRANCHES = (*_CHOICES, "allOf", "not", "if", "then", "else")
 
 
 class _Site(NamedTuple):
@@ -46,13 +47,15 @@ def restore_spellings(document: Document, declarations: Iterable[Declaration]) -
         for key, member in holder.items() if type(holder) is dict else enumerate(holder):
             if key in VALUES and (schema := speller.typed([holder, *place.outer], place.root)):
                 # No string equals a number. Only the typed Schema reads an enum's numbers as text.
-                must_be_text = key == "const" or (key == "enum" and not place.is_typed)
+                must_be_text = key == "const" or (
+                    key == "enum" and not (place.is_typed and "type" in holder)
+                )
                 schema = {"type": "array", "items": schema} if key in MANY_VALUES else schema
                 holder[key] = speller.restored(member, schema, place.below(key), must_be_text)
-            elif key in ("allOf", *_CHOICES):
+            elif key in _BRANCHES:
                 pending.append((member, place.below(key, (holder, *place.outer))))
             elif type(member) in (dict, list):
-                outer = place.outer if type(holder) is list else ()
+                outer = place.outer if type(holder) is list else speller.below(key, place)
                 pending.append((member, place.below(key, outer)))
 
 
@@ -87,6 +90,11 @@ class _Speller:
             return value
         text = self._spelling(place.steps)
         return text if must_be_text or text != json.dumps(value) else value
+
+    def below(self, key: Step, place: _Site) -> tuple[Json, ...]:
+        """What the schemas that a place is a branch of have under `key`, such as its properties."""
+        found = ((self._typed(one, place.root) or one).get(str(key)) for one in place.outer)
+        return tuple(one for one in found if type(one) is dict)
 
     def typed(self, schemas: list[Any], root: Any) -> Json | None:
         """The schema that says the type, for the first of `schemas` that has one."""

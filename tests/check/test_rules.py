@@ -246,6 +246,17 @@ def test_the_hint_for_a_foreign_bound_fits_the_type(kind, meant):
     assert finding.hint == f"write `{meant}`"
 
 
+def test_a_constraint_beside_branches_must_fit_one_of_them():
+    def findings(*branches):
+        return lint(tool(obj({"a": {"anyOf": list(branches), "maxLength": 3}})))
+
+    array = {"type": "array", "items": {"type": "string"}}
+    (finding,) = findings({"type": "null"}, array)
+    assert "on the type array" in finding.message and "write `maxItems`" in finding.hint
+    for other in ({"type": "string"}, {"enum": ["a"]}):
+        assert "malformed-schema" not in [each.rule for each in findings(array, other)]
+
+
 def test_a_foreign_key_that_would_enforce_nothing_more_is_no_finding():
     harmless = {"options": {"hidden": True}, "mandatory": False, "unique": True, "max": 5}
     schema = obj({"a": {"type": "string", "maxLength": 5, **harmless}}, required=["a"])

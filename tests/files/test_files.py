@@ -502,6 +502,8 @@ DEFINITIONS = """
         ("{anyOf: [{$ref: '#/$defs/zip'}, {type: 'null'}], default: 01}", '"default": "01"}'),
         ("{$ref: '#/$defs/zips', default: [01]}", '"default": ["01"]}'),
         ("{type: string, oneOf: [{const: 01}, {const: 3.10}]}", '"01"}, {"const": "3.10"}]}'),
+        ("{type: string, not: {enum: [01]}}", '{"enum": ["01"]}}'),
+        ("{properties: {p: {type: string}}, if: {properties: {p: {const: 01}}}}", '"01"}}}}'),
         ("{$ref: '#/$defs/count', default: 01}", '"default": 1}'),
         ("{oneOf: [{type: string}, {const: 01}]}", '{"const": 1}]}'),
         ("{anyOf: [{$ref: '#/$defs/zip'}, {$ref: '#/$defs/count'}], enum: [01]}", '"enum": [1]}'),
@@ -511,6 +513,12 @@ DEFINITIONS = """
 def test_a_string_is_known_through_references_and_branches(write, schema, ending):
     text = WITH_PROPERTY["yaml"] % ("parameters_json_schema", schema) + DEFINITIONS
     assert json.dumps(sent_property(write("t.yaml", text))).endswith(ending)
+
+
+def test_an_enum_beside_a_reference_is_all_text_in_the_typed_field_too(write):
+    schema = "{$ref: '#/$defs/zip', enum: [3.10, 3.11]}"
+    file = write("t.yaml", WITH_PROPERTY["yaml"] % ("parameters", schema) + DEFINITIONS)
+    assert sent_property(file)["enum"] == ["3.10", "3.11"]
 
 
 def test_a_reference_that_leads_back_to_itself_is_followed_once(write):

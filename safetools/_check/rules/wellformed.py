@@ -129,8 +129,15 @@ def _keyword_meant(key: object, value: object, node: Node) -> str | None:
 
 def _bound_for(end: str, node: Node) -> str | None:
     """The keyword for the `"min"` or the `"max"` of a node's type, if that has one."""
-    sizes = (end + _SIZES[each] for each in node.types if each in _SIZES)
-    return next(sizes, f"{end}imum" if {"integer", "number"} & {*node.types} else None)
+    types = _types_with_branches(node)
+    sizes = (end + _SIZES[each] for each in types if each in _SIZES)
+    return next(sizes, f"{end}imum" if {"integer", "number"} & {*types} else None)
+
+
+def _types_with_branches(node: Node) -> list[str]:
+    """The types that a node declares, or else those of its branches, if each declares some."""
+    branches = [each.types for each in node.under("anyOf", "oneOf")]
+    return node.types or [name for types in branches for name in types if all(branches)]
 
 
 @part_of("malformed-schema")
@@ -140,7 +147,8 @@ def misapplied_constraint(graph: Graph) -> Iterator[NodeDefect]:
         for key, value in node.schema.items():
             if (kind := _APPLIES_TO.get(keyword := standard(key))) is None or value is None:
                 continue
-            types = {"number" if each == "integer" else each for each in node.types} - {"null"}
+            declared = [each for each in _types_with_branches(node) if each != "null"]
+            types = {"number" if each == "integer" else each for each in declared}
             if not types or kind in types or not TYPES.issuperset(types):
                 continue
             meant = _bound_for(keyword[:3], node) if keyword[:3] in ("min", "max") else None
@@ -149,7 +157,7 @@ def misapplied_constraint(graph: Graph) -> Iterator[NodeDefect]:
                 continue
             cures = [f"write `{meant}`"] if meant else []
             cures.append("move it into `items`" if "array" in types else f"make the type {kind}")
-            message = f"has `{key}`, which enforces nothing on the type {node.types[0]}"
+            message = f"has `{key}`, which enforces nothing on the type {declared[0]}"
             yield NodeDefect(node, message, ", or ".join(cures), (key,), is_unenforced=True)
 
 
