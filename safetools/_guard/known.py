@@ -1,7 +1,7 @@
 """`KnownTools`: a set of checked tools, with what was offered beside them."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 
 from safetools._base.locks import lazy
@@ -21,7 +21,7 @@ class OtherTools:
     builtins: bool = False
     has_unlisted_names: bool = False  # the model may call them, as it does those of Computer Use
     has_effects: bool = False  # the server may act for the model, as on an MCP server
-    finds_tools: bool = False  # a tool search is among them
+    finds_tools: bool = False  # a client's tool search is among them, which may find any tool
 
     def __or__(self, other: "OtherTools") -> "OtherTools":
         return OtherTools(
@@ -45,7 +45,6 @@ def builtins(kinds: Iterable[object]) -> OtherTools:
             name.startswith(("computer", "mcp", "toolsearch")) for name in names
         ),
         has_effects=any(name.startswith("mcp") or name not in BUILTINS for name in names),
-        finds_tools="toolsearch" in names,
     )
 
 
@@ -104,6 +103,13 @@ class KnownTools:
             return self.beside(earlier.others)
         size = self.size + earlier.size * len(rest) // len(earlier.tools)
         return KnownTools([*rest, *self.tools], size, self.others | earlier.others)
+
+    def less(self, names: Set[str]) -> "KnownTools":
+        """These tools, without those that have one of these original names."""
+        if names.isdisjoint(self.by_name):
+            return self
+        rest = [tool for name, tool in self.by_name.items() if name not in names]
+        return KnownTools(rest, self.size * len(rest) // len(self.tools), self.others)
 
 
 NO_TOOLS = KnownTools()

@@ -1,6 +1,6 @@
 """Reads what `respond` is given: calls of generate, or an interaction's steps or events."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import AsyncIterable, Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
 import pydantic
@@ -24,6 +24,8 @@ def read_calls(given: Any) -> list[AskedCall]:
     """Raises `TypeError` for what is no call, and `ValueError` for a call that is not whole."""
     if isinstance(given, types.GenerateContentResponse):
         raise TypeError("pass `response.function_calls`, not the response")
+    if isinstance(given, AsyncIterable):
+        raise TypeError("pass the stream's events: `[event async for event in stream]`")
     items = [given] if members(given) is not None else list(given or ())
     if items and all(map(_is_of_a_stream, items)):
         return [AskedCall(_whole(call), "step") for call in _calls_of_a_stream(items)]
@@ -55,8 +57,8 @@ def _read(item: Any, place: str) -> AskedCall:
             f"{place} is {found}, and not a call; pass `response.function_calls`, an interaction's "
             'steps of the type "function_call", or all the events of its stream'
         )
-    if "args" in fields:
-        raise TypeError(f"{place} is a step with `args`, which must be `arguments`")
+    for key in fields.keys() & {"args", "input", "parameters", "params"}:
+        raise TypeError(f"{place} is a step with `{key}`, which must be `arguments`")
     args = fields.get("arguments")
     call = BegunCall(fields.get("name"), args=args, call_id=call_id_of(dict(fields)))
     if isinstance(args, str):  # as a stream's pieces give it
@@ -70,7 +72,7 @@ def _whole(call: BegunCall, place: str = "the stream") -> types.FunctionCall:
     if not call.is_whole:
         raise ValueError(
             f"the arguments of the call to {quoted(call.name)} are not whole; read its stream to "
-            "the end first"
+            "the end first, and answer no call of a stream that has failed"
         )
     return _validated({"id": call.call_id, "name": call.name, "args": call.arguments}, place)
 

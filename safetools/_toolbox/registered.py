@@ -121,7 +121,8 @@ def _pickled(
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         cause = f"it is not plain data: {error}"
     message = f"the SDK cannot hold this tool ({cause})"
-    findings.append(unreadable(Defect(message, "", origin, tool)))
+    hint = "" if tool else "if only Interactions take it, give it there, beside `toolbox.tools`"
+    findings.append(unreadable(Defect(message, hint, origin, tool)))
     return b""
 
 

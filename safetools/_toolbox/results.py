@@ -126,12 +126,14 @@ class Answer(NamedTuple):
         return {**kind, "call_id": self.call.id, "name": self.call.name, "result": result}
 
     def _found_tools(self, value: Any) -> list[Json] | None:
-        """The declarations that a search has given, if that is what `value` is."""
-        items = listed(value) if not isinstance(value, WithMedia) else []
+        """The declarations that a search has given, after any texts, if that is what `value` is."""
+        given = listed(value) if not isinstance(value, WithMedia) else []
+        texts = [{"type": "text", "text": one} for one in given if isinstance(one, str)]
+        items = [one for one in given if not isinstance(one, str)]
         if not items or not (self.is_search or all(isinstance(one, types.Tool) for one in items)):
             return None
         tools = read_tools(items)
-        return None if tools.findings else list(map(interaction_fields, tools.declarations))
+        return None if tools.findings else [*texts, *map(interaction_fields, tools.declarations)]
 
 
 def _as_json(call: types.FunctionCall, value: WithMedia) -> Any:

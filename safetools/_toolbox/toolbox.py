@@ -214,7 +214,8 @@ class Toolbox:
                 type `function_call`, or all the events of its stream, which get `function_result`
                 steps.
             only: The tools that may run, as names or as `select` gave them. Any other is unknown.
-                A guarded client's own toolbox needs none, to refuse what a request did not offer.
+                A guarded client's own toolbox needs none, to refuse what a request did not offer,
+                unless a client's tool search may have found it in another worker.
             on_error: Turns any other exception into text for the model. Without it, that is raised,
                 with the responses of the calls that did finish as its `finished_responses`.
         """

@@ -79,6 +79,10 @@ class Reader:
                 read(self, fields)
             if is_mcp_tool(value) and self.tools.declarations:
                 self.tools.declarations[-1].checks_itself = True
+        elif hasattr(type(value), "_to_lint"):  # which would be read as a list of its tools' names
+            self.refuse(
+                "a toolbox is not a tool", "give its `tools`, or lint the toolbox by itself"
+            )
         elif isinstance(value, Iterable) and not isinstance(value, str | bytes):
             for index, item in enumerate(value):
                 if self.budget.left > 0:

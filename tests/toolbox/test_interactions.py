@@ -9,7 +9,18 @@ from google.genai import types
 from safetools import SchemaNameError, Toolbox, ToolError, assert_clean, lint
 from safetools.testing import Call
 
-from support import IS_OLD_SDK, ask, call, needs_interactions, obj, posts, sync, tool, typed_tool
+from support import (
+    IS_OLD_SDK,
+    Scripted,
+    ask,
+    call,
+    needs_interactions,
+    obj,
+    posts,
+    sync,
+    tool,
+    typed_tool,
+)
 
 pytestmark = needs_interactions
 needs_search = pytest.mark.skipif(IS_OLD_SDK, reason="not in this google-genai")
@@ -54,7 +65,9 @@ def test_a_call_on_a_websocket_is_answered_with_an_event():
 async def test_so_do_the_sdks_objects_whole_and_streamed(either_way, is_async):
     async def created(**request):
         either_way.script(["On it.", Call("purge", ARGS)])
-        answer = api.interactions.create(model="m", input="go", tools=toolbox.tools, **request)
+        answer = api.interactions.create(
+            model="m", tools=toolbox.tools, **{"input": "go"} | request
+        )
         answer = await answer if is_async else answer
         if not request:
             return answer
@@ -69,6 +82,27 @@ async def test_so_do_the_sdks_objects_whole_and_streamed(either_way, is_async):
     for calls in (whole.steps[1:], events, dumped, starts[1:], copy.deepcopy(starts[1:])):
         assert [each["result"] for each in toolbox.respond(calls)] == [ARGS]
     assert starts[1].model_dump() == STEP | {"id": "call-1", "arguments": {}}
+    await created(input=[*starts[1:], *toolbox.respond(starts[1:])], store=False, stream=True)
+    assert posts(either_way)[-1]["input"][0]["arguments"] == ARGS
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        {"event_type": "error", "error": {"code": "malformed_function_call", "message": "m"}},
+        {"event_type": "interaction.completed", "interaction": {"id": "i", "status": "incomplete"}},
+    ],
+)
+def test_a_call_that_a_failed_stream_left_without_arguments_does_not_run(end):
+    start = {"event_type": "step.start", "index": 0, "step": STEP | {"arguments": {}}}
+    client = Scripted([start, {"event_type": "step.stop", "index": 0}, end]).client()
+    toolbox = echoing(PURGE)
+    events = list(
+        client.interactions.create(model="m", input="go", tools=toolbox.tools[0], stream=True)
+    )
+    for calls in (events, [events[0].step]):
+        with pytest.raises(ValueError, match="not whole"):
+            toolbox.respond(calls)
 
 
 def test_a_call_whose_arguments_are_yet_to_come_does_not_run(gemini):
@@ -95,12 +129,12 @@ def test_a_call_whose_arguments_are_yet_to_come_does_not_run(gemini):
         [{"name": "purge", "arguments": ARGS}],
         [STEP | {"arguments": [1]}],
         [{}],
-        [{"type": "function_call", "id": "c", "name": "purge", "args": ARGS}],
+        *([{"type": "function_call", "name": "purge", key: ARGS}] for key in ("args", "input")),
         ["purge"],
         "purge",
         [STEP, None],
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_anything_that_is_not_a_call_is_a_type_error_and_nothing_runs(given):
     toolbox = Toolbox(PURGE)
@@ -186,13 +220,29 @@ def test_its_tools_go_in_that_apis_form_beside_built_in_ones(gemini, options):
 
 
 @needs_search
-@pytest.mark.parametrize("found", ["select", "written", "dicts"])
+def test_the_settings_of_its_built_in_tools_go_in_that_apis_form(gemini):
+    policies = {"disabled_safety_policies": ["account_creation"]}
+    computer = {"type": "computer_use", "environment": "browser", **policies}
+    toolbox = Toolbox(
+        [
+            {"computer_use": {"environment": "ENVIRONMENT_BROWSER", **policies}},
+            {"google_search": {"search_types": {"image_search": {}}}},
+        ]
+    )
+    gemini.guarded().interactions.create(model="m", input="go", tools=toolbox.tools)
+    search = {"type": "google_search", "search_types": ["image_search"]}
+    assert posts(gemini)[-1]["tools"] == [computer, search]
+
+
+@needs_search
+@pytest.mark.parametrize("found", ["select", "written", "dicts", "with text"])
 @pytest.mark.parametrize("is_one_client", [False, True])
 def test_a_tool_that_a_search_finds_is_renamed_and_offered_in_any_worker(
     gemini, found, is_one_client
 ):
     toolbox = echoing(SEARCH, SEND, PURGE, auto_rename=True)
     forms = {"select": toolbox.select("send"), "written": [toolbox["send"]], "dicts": [SEND]}
+    forms["with text"] = ["Found one.", *toolbox.select("send")]
     toolbox.handler("find")(lambda args: forms[found])
     gemini.script(Call("find", {"in_": "mail"}), *[Call("send", {"from_": "a"})] * 2, "Sent.")
     client, request, results = gemini.guarded(toolbox=toolbox), {"input": "go"}, []
@@ -203,7 +253,8 @@ def test_a_tool_that_a_search_finds_is_renamed_and_offered_in_any_worker(
         results.append(request["input"][0]["result"])
     assert results[1:] == [{"from": "a"}] * 2 and len(posts(gemini)) == 3
     assert posts(gemini)[0]["tools"] == [SEARCH | {"parameters": obj("in_")}]
-    (sent,) = posts(gemini)[1]["input"][0]["result"]
+    *texts, sent = posts(gemini)[1]["input"][0]["result"]
+    assert texts == [{"type": "text", "text": "Found one."}] * (found == "with text")
     assert sent == {"type": "function", "name": "send", "parameters": obj("from_")}
 
 
@@ -214,6 +265,41 @@ def test_one_that_it_has_not_found_is_still_withheld(gemini):
     interactions = gemini.guarded(toolbox=toolbox, retry_malformed=0).interactions
     (step,) = interactions.create(model="m", input="go", tools=toolbox.select("find")).steps
     assert step.name == "not_made_purge"
+
+
+@needs_search
+def test_the_servers_search_finds_no_tool_that_the_request_left_out(gemini):
+    toolbox = echoing(PURGE, tool(name="read"))
+    gemini.script(Call("purge"))
+    interactions = gemini.guarded(toolbox=toolbox, retry_malformed=0).interactions
+    tools = [*toolbox.select("read"), {"type": "tool_search"}]
+    answer = interactions.create(
+        model="m", input="go", tools=tools, previous_interaction_id="of-another-worker"
+    )
+    assert answer.steps[0].name == "not_made_purge"
+
+
+@needs_search
+@pytest.mark.parametrize(
+    ("changes", "name"),
+    [
+        ([["added"], ["removed"]], "not_made_send"),
+        ([["added", "removed"], []], "not_made_send"),
+        ([["added"], ["removed"], []], "not_made_send"),
+        ([["added"], ["removed", "added"]], "send"),
+        ([["added", "removed"], ["added"], []], "send"),
+    ],
+)
+def test_a_tool_that_a_step_has_removed_is_no_longer_offered(gemini, changes, name):
+    interactions = gemini.guarded(auto_rename=True, retry_malformed=0).interactions
+    request = {"model": "m", "tools": [{"type": "function", "name": "other"}]}
+    send = {"type": "function", "name": "send", "parameters": obj("from")}
+    for kinds in changes:
+        gemini.script(Call("send", {"from_": "a"}))
+        steps = [{"type": "system_input", f"{kind}_tools": [send]} for kind in kinds]
+        answer = interactions.create(input=steps or "go", **request)
+        request["previous_interaction_id"] = answer.id
+    assert (answer.steps[0].name, answer.steps[0].arguments) == (name, {"from": "a"})
 
 
 @needs_search
@@ -252,6 +338,7 @@ def test_a_toolbox_is_checked_under_its_own_policy(gemini):
     renaming = Toolbox([SEND, *(tool(name=f"t{n}") for n in range(600))], auto_rename=True)
     assert_clean(renaming)
     assert lint(renaming) == []
+    assert [each.message for each in lint([renaming])] == ["a toolbox is not a tool"]
     with pytest.raises(SchemaNameError, match="from is a Python keyword"):
         assert_clean(renaming, auto_rename=False)
     with pytest.raises(SchemaNameError):

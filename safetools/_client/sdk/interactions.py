@@ -5,14 +5,16 @@ import inspect
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
+import pydantic
 from google.genai import types
 
 from safetools._base.errors import raise_errors
-from safetools._base.fields import Json, edit, replace
+from safetools._base.fields import Json, edit, get, listed, replace
 from safetools._check.placement import interaction_fields
 from safetools._guard.guard import Guard
+from safetools._guard.interactions.reading import note_event
 from safetools._guard.interactions.steps import DECLARING
-from safetools._guard.transcript import STREAMED, BegunCall
+from safetools._guard.transcript import STREAMED, Reply
 from safetools._schema.snapshot import members
 from safetools._tools.shapes import read_tools
 
@@ -21,8 +23,9 @@ def call_with_steps(guard: Guard, method: Callable[..., Any], *args: Any, **kwar
     """Call `create` or `get`. It takes the toolbox's tools, and gives steps for `respond`."""
     with guard.logging_errors_if_observing():
         kwargs = replace(replace(kwargs, "tools", _as_interaction_tools), "input", _with_tools)
+        kwargs = replace(kwargs, "input", _with_arguments)
     result = method(*args, **kwargs)
-    if not kwargs.get("stream"):
+    if not (kwargs.get("stream") or get(kwargs, "request", "body", "stream")):
         return result
     if inspect.iscoroutine(result):
         return _awaited(guard, result)
@@ -31,11 +34,11 @@ def call_with_steps(guard: Guard, method: Callable[..., Any], *args: Any, **kwar
 
 def _as_interaction_tools(tools: Any) -> Any:
     """A list of tools, in which each `types.Tool` is replaced by those that it holds."""
-    if not isinstance(tools, list | tuple) or not any(isinstance(t, types.Tool) for t in tools):
+    if not any(isinstance(tool, types.Tool) for tool in listed(tools)):
         return tools
     return [
         new
-        for tool in tools
+        for tool in listed(tools)
         for new in (_held_by(tool) if isinstance(tool, types.Tool) else [tool])
     ]
 
@@ -48,7 +51,16 @@ def _held_by(tool: types.Tool) -> Iterator[Json]:
     for kind, settings in builtins.items():
         if not isinstance(settings, dict):
             raise TypeError(f"give `{kind}` to an interaction in that API's own form")
-        yield {"type": kind, **settings}
+        yield {"type": kind, **{key: _setting(key, value) for key, value in settings.items()}}
+
+
+def _setting(key: str, value: Any) -> Any:
+    """A setting of a built-in tool, as Interactions write it."""
+    if key == "environment":
+        return value.lower().removeprefix("environment_")
+    if key in ("search_types", "disabled_safety_policies"):
+        return [name.lower() for name in value]
+    return value
 
 
 def _with_tools(steps: Any) -> Any:
@@ -62,6 +74,22 @@ def _with_tools(steps: Any) -> Any:
     return edit(steps, (), converted)
 
 
+def _with_arguments(steps: Any) -> Any:
+    """An input in which each step that began a call in a stream has that call's arguments."""
+
+    def whole(step: Any) -> Any:
+        fields = members(step) or {}
+        call = None if fields.get("arguments") else fields.get(STREAMED)
+        return (
+            step.model_copy(update={"arguments": call.arguments})
+            if call and call.arguments
+            else step
+        )
+
+    has_any = isinstance(steps, list) and any(STREAMED in (members(one) or ()) for one in steps)
+    return list(map(whole, steps)) if has_any else steps
+
+
 async def _awaited(guard: Guard, result: Any) -> Any:
     return _with_whole_calls(guard, await result)
 
@@ -72,21 +100,16 @@ def _with_whole_calls(guard: Guard, stream: Any) -> Any:
     They are kept beside the step's fields, since a caller that joins the pieces itself would
     otherwise get them twice.
     """
-    calls: dict[object, BegunCall] = {}
+    reply = Reply()
 
     def note(event: Any) -> None:
-        fields = members(event) or {}
-        kind, index = fields.get("event_type"), fields.get("index")
-        step, delta = members(fields.get("step")) or {}, members(fields.get("delta")) or {}
-        if kind == "step.start":
-            calls.pop(index, None)
-        if step.get("type") == "function_call" and not isinstance(fields["step"], dict):
-            calls[index] = BegunCall(step.get("name"), False, call_id=step.get("id"))
-            vars(fields["step"])[STREAMED] = calls[index]
-        elif index in calls and delta.get("type") == "arguments_delta":
-            calls[index].argument_text.append(delta.get("arguments") or "")
-        elif index in calls and kind == "step.stop":
-            calls.pop(index).is_closed = True
+        if isinstance(event, pydantic.BaseModel):
+            note_event(reply, fields := event.model_dump(warnings=False))
+            if (
+                get(fields, "step", "type") == "function_call"
+                and fields["event_type"] == "step.start"
+            ):
+                vars(vars(event)["step"])[STREAMED] = reply.first.calls[-1]
 
     def noted(event: Any) -> Any:
         with guard.logging_errors_if_observing():

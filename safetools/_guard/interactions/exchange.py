@@ -69,7 +69,7 @@ class InteractionExchange(JudgedExchange):
         last_event_id: str | None = None,
     ) -> None:
         self.guard = guard
-        self._declared = self._added = NO_TOOLS
+        self._declared = self._added = self._removed = NO_TOOLS
         self._on_the_wire: set[int] = set()
         body = self._declare(body, "tools")
         body = edit(body, ("input",), self._declare_in_step)
@@ -93,11 +93,12 @@ class InteractionExchange(JudgedExchange):
 
         `tools` hold for one interaction (https://ai.google.dev/gemini-api/docs/interactions), but
         a model that is given none may go on calling the earlier ones. Tools that a step has added
-        stay, as the step does.
+        stay, as the step does, until another removes them.
         """
         memory, previous_id = self.guard.memory, body.get("previous_interaction_id")
         earlier, added = recall_conversation(memory, interaction_id or previous_id)
-        self._added = self._added.over(added)
+        removed = self._removed.by_name.keys()
+        self._added = self._added.over(added.less(removed))
         if earlier is UNSEEN and (self._declared.others | self._added.others).finds_tools:
             self._added = self._added.over(UNSEEN)  # another worker may have seen it find some
         offered = self._added.over(self._declared)
@@ -108,7 +109,7 @@ class InteractionExchange(JudgedExchange):
             offered = offered.over(UNSEEN)
         if body.get("agent") or body.get("environment"):
             offered = offered.beside(OtherTools(has_unlisted_names=True, has_effects=True))
-        return Scope(self.guard, offered, earlier)
+        return Scope(self.guard, offered.less(removed), earlier.over(self._removed))
 
     def _declare(self, holder: Json, field: str) -> Any:
         if not (tools := tools_in(holder, field)):
@@ -118,8 +119,12 @@ class InteractionExchange(JudgedExchange):
         others = builtins_among(tools)
         if field == "tools":
             self._declared = known.beside(others)
-        elif field != "removed_tools":
+        elif field == "removed_tools":
+            self._added = self._added.less(known.by_name.keys())
+            self._removed = known.over(self._removed)
+        else:
             self._added = known.beside(others).over(self._added)
+            self._removed = self._removed.less(known.by_name.keys())
         wire = dict(zip(map(id, functions), on_the_wire(functions, known), strict=True))
         self._on_the_wire.update(map(id, wire.values()))
         return edit(holder, (field,), lambda tool: wire.get(id(tool), tool))

@@ -99,8 +99,11 @@ def note_event(reply: Reply, event: Json) -> None:
             if get(interaction, "steps"):  # they repeat the events
                 reply.candidates["0"] = Transcript(finish_reason=reply.first.finish_reason)
             note_interaction(reply, {"status": "completed", **next(iter(each(interaction)), {})})
+            if get(interaction, "status") in ("failed", "incomplete"):
+                _doubt_the_last_call(reply)
         case "error":
             note_error(reply, next(iter(each(event, "error")), {}))
+            _doubt_the_last_call(reply)
         case "step.start":
             for step in each(event, "step"):
                 _note_step(reply, step, index, is_closed=False)
@@ -114,6 +117,12 @@ def note_event(reply: Reply, event: Json) -> None:
             calls[index].is_closed = True
         case _:
             _note_step(reply, {**event, "type": event.get("event_type")})
+
+
+def _doubt_the_last_call(reply: Reply) -> None:
+    """In a stream that fails, a call with no arguments may have been stopped before they came."""
+    for call in reply.first.calls[-1:]:
+        call.is_closed = call.is_closed and bool(call.args)
 
 
 def _note_step(reply: Reply, step: Json, place: str = "", *, is_closed: bool = True) -> None:

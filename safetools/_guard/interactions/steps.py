@@ -32,7 +32,8 @@ def tools_in(holder: Json, field: str) -> list[Json]:
 
 
 def builtins_among(tools: list[Json]) -> OtherTools:
-    return builtins(tool.get("type") for tool in tools if tool.get("type") != "function")
+    others = builtins(tool.get("type") for tool in tools if tool.get("type") != "function")
+    return others | OtherTools(finds_tools=any(map(is_client_search, tools)))
 
 
 def recall_conversation(memory: Memory, interaction_id: object) -> tuple[KnownTools, KnownTools]:
