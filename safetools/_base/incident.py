@@ -32,7 +32,8 @@ _AROUND_TOOLS = ("setup", "interaction", "input", "steps", "agent_config")
 # The names of credentials anywhere else. In an application's data, `key` or `token` alone is none.
 _CREDENTIAL = re.compile(
     r"((api|access|private|secret|subscription)[-_]?key|secret|password|authorization|credential"
-    r"|(api|access|auth|bearer|bot|id|private|refresh|session)[-_]?token|cookie)s?\Z",
+    r"|(api|access|auth|bearer|(?<![a-z])(bot|id)|private|refresh|session)[-_]?token"
+    r"|cookie)s?\Z",
     re.IGNORECASE,
 )
 _SETTING_CREDENTIAL = re.compile(

@@ -96,15 +96,14 @@ def _resembles(key: str, name: str) -> bool:
     is_swap = sorted(own) == sorted(declared) and sum(map(operator.ne, own, declared)) == 2
     is_typo = is_swap or closest(own, [declared], Likeness.HIDING_NAMES) is not None
     few, many = sorted((_words(key), _words(name)), key=len)
-    return is_typo or (few <= many and many - few <= _FILLERS)
+    added = {word for singular, word in many.items() if singular not in few}
+    return is_typo or (few.keys() <= many.keys() and added <= _FILLERS)
 
 
-def _words(name: str) -> set[str]:
-    """A name's words, each in the singular."""
+def _words(name: str) -> dict[str, str]:
+    """A name's words, each by its singular."""
     words = (word.lower() for word in _WORD.findall(name))
-    return {
-        word if word in _FILLERS else re.sub("ies$", "y", word).removesuffix("s") for word in words
-    }
+    return {re.sub("ies$", "y", word).removesuffix("s"): word for word in words}
 
 
 def _is_mangled(unnamed: UnnamedKey, name: str, tool: CheckedTool, matcher: Matcher) -> bool:

@@ -107,6 +107,8 @@ class _Speller:
         """
         found, seen, pending = [], set(), [(schema, False)]
         for part, is_a_choice in pending:
+            if type(part) is not dict and is_a_choice:
+                return None
             if type(part) is not dict or id(part) in seen:
                 continue
             seen.add(id(part))
@@ -119,8 +121,10 @@ class _Speller:
             if is_a_choice and not inner:  # it may be of any type
                 return None
             pending += inner
-        agree = found and all(_types(one) == _types(found[0]) for one in found)
-        return found[0] if agree else None
+        if not found or any(_types(one) != _types(found[0]) for one in found):
+            return None
+        # The properties and items of one branch say nothing about another's.
+        return {"type": found[0]["type"]} if found[1:] else found[0]
 
 
 def _branches(schema: Json, keyword: str) -> list[Any]:

@@ -30,11 +30,13 @@ class CallIdentity(NamedTuple):
     call_id: object = None
     signature: Hashable = None
     context: Hashable = None  # a hash of all that the user said before it
+    turn: Hashable = None  # the signature of an earlier call of its turn, as only the first has one
 
     @property
     def own(self) -> list[Hashable]:
-        """Its id and its thought signature, which no other call has."""
-        identity = ("id", str(self.call_id or "")), ("signature", self.signature)
+        """Its id and its thought signatures, which no call of another conversation has."""
+        signed = ("signature", self.signature) if self.signature else ("turn", self.turn)
+        identity = ("id", str(self.call_id or "")), signed
         return [mark for mark in identity if mark[1]]
 
 

@@ -15,7 +15,7 @@ from safetools._guard.exchange import Exchange
 from safetools._guard.flow import Deadline, Errand, Flow, Received
 from safetools._guard.transcript import Reply, SentRequest
 from safetools._guard.turns.attempt import Attempt
-from safetools._guard.turns.feedback import Feedback, feedback_on, repeated_text
+from safetools._guard.turns.feedback import Feedback, feedback_on
 from safetools._guard.turns.loss import Loss, end_unretried
 from safetools._guard.turns.past import Past
 from safetools._guard.turns.retries import Action, Decision, backoff_for, decide
@@ -59,6 +59,10 @@ class JudgedExchange(Exchange):
 
     def _chunks_if_lost(self, held: list[Json], shown: State) -> list[Json]:
         """The chunks to deliver when no retry has helped."""
+        return held
+
+    def _chunks_if_failed(self, held: list[Json]) -> list[Json]:
+        """The chunks to deliver before a stream's error."""
         return held
 
     def _chunks_if_won(self, followed: list[Attempt], retry: Attempt, /) -> list[Json]:
@@ -117,10 +121,10 @@ class JudgedExchange(Exchange):
         reply, shown = self._first.reply, self._stream.state
         reply.is_stream = reply.is_final = True
         self._note_end(reply)
+        held = self._stream.end()
+        held = self._chunks_if_failed(held) if reply.is_unfinished else held
         try:
-            return (
-                yield from self._settled(self._stream.end(has_failed=reply.is_unfinished), shown)
-            )
+            return (yield from self._settled(held, shown))
         except TranslationError as error:
             self.guard.note_untranslated(error, self._first.last_chunk, *self.asked)
             raise
@@ -128,7 +132,7 @@ class JudgedExchange(Exchange):
     def before_error(self) -> Iterable[Any]:
         if self._stream.state is State.OVER:
             return self._no_resuming()
-        return self._translated(self._stream.end(has_failed=True))
+        return self._translated(self._chunks_if_failed(self._stream.end()))
 
     def close(self) -> None:
         """Judge a turn that was not read to its end, if enough of it was."""
@@ -151,7 +155,7 @@ class JudgedExchange(Exchange):
             if shown is State.SHOWING_TEXT and first not in followed:
                 followed = [first]
             response, chunks = received.response, self._chunks_if_won(followed, self._taken)
-            if prose := _prose_to_keep(attempts):
+            if prose := _prose_to_keep(first, [*followed, self._taken]):
                 chunks = [self._with_text_first(answer, prose) for answer in chunks]
         else:
             response, chunks = None, self._chunks_if_lost(held, shown)
@@ -204,12 +208,15 @@ class JudgedExchange(Exchange):
         end_unretried(self._first, may_raise=False)
 
 
-def _prose_to_keep(attempts: list[Attempt]) -> str:
-    """What a whole answer said before its leak, if the retry makes the call without saying it."""
-    first, *_, retry = attempts
+def _prose_to_keep(first: Attempt, delivered: list[Attempt]) -> str:
+    """What a whole answer said before its leak, unless its retries have said it anew.
+
+    They seldom do so in the same words, so half as much text counts as that.
+    """
+    if first.reply.is_stream or len(first.reply.candidates) > 1:
+        return ""
     prose = first.prose_before_its_leak
-    is_said_again = any(repeated_text(one.text, [prose]) for one in attempts[1:])
-    return prose if retry.reply.calls and not (first.reply.is_stream or is_said_again) else ""
+    return prose if 2 * sum(len(one.text) for one in delivered) < len(prose) else ""
 
 
 def _summed(one: Any, other: Any) -> Any:

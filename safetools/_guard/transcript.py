@@ -146,6 +146,7 @@ class Reply:
     usage: Json | None = None  # in the API's own form
     token_fields: TokenFields = _NO_FIELDS
     earlier_tokens: Tokens = _NO_TOKENS  # of the requests that this one continues
+    latest_step: str = ""  # its index, in an interaction's stream
     has_parts: bool = False  # thoughts count too
     is_stream: bool = False
     is_final: bool = False  # nothing more will come

@@ -150,7 +150,7 @@ async def test_a_message_that_brings_the_result_itself_has_it_once(failures_betw
 
 
 @pytest.mark.parametrize("way", ["by hand", "by hand async stream", "automatic", "automatic async"])
-@pytest.mark.parametrize("answer", [413, 500, FAILURES["filter"], {"error": {"code": 400}}])
+@pytest.mark.parametrize("answer", [403, 413, 500, FAILURES["filter"], {"error": {"code": 400}}])
 @sync
 async def test_a_result_that_gemini_will_not_take_is_given_up(way, answer):
     def answer_to(body):
@@ -169,7 +169,27 @@ async def test_a_result_that_gemini_will_not_take_is_given_up(way, answer):
     assert chats.LEFT_OUT in task.served[0] and "may not have run" not in task.served[0]
 
 
-@pytest.mark.parametrize("status", [401, 403, 429])
+@pytest.mark.parametrize("way", ["by hand", "automatic"])
+@pytest.mark.parametrize(
+    ("answer", "notes"), [(403, 0), (FAILURES["filter"], 0), (FAILURES["silence"], 1)]
+)
+@sync
+async def test_its_note_is_given_up_too_unless_the_model_is_only_silent(way, answer, notes):
+    def answer_to(body):
+        is_spoilt = "receipt" in str(body) or chats.LEFT_OUT in str(body)
+        return answer if is_spoilt and "Well?" not in str(body) else task.answer(body)
+
+    task = Task(way, 9, None)
+    task.server.answers[:] = [answer_to] * 30
+    await task.run()
+    for _ in range(2):
+        with contextlib.suppress(errors.APIError):
+            await task.send("Hello?")
+    await task.send("Well?")
+    assert task.served[0].count(chats.LEFT_OUT) == notes
+
+
+@pytest.mark.parametrize("status", [401, 429])
 @sync
 async def test_errors_that_are_not_about_the_result_do_not_give_it_up(status):
     task = Task("by hand", 9, None)

@@ -489,6 +489,7 @@ DEFINITIONS = """
   $defs:
     zip: {type: string}
     count: {type: integer}
+    either: {anyOf: [{type: integer}]}
     zips: {type: array, items: {$ref: '#/$defs/zip'}}
 """
 
@@ -504,6 +505,9 @@ DEFINITIONS = """
         ("{type: string, oneOf: [{const: 01}, {const: 3.10}]}", '"01"}, {"const": "3.10"}]}'),
         ("{type: string, not: {enum: [01]}}", '{"enum": ["01"]}}'),
         ("{properties: {p: {type: string}}, if: {properties: {p: {const: 01}}}}", '"01"}}}}'),
+        ("{anyOf: [{$ref: '#/$defs/zips'}, {type: array, items: {enum: [1]}}]}", "[1]}}]}"),
+        ("{anyOf: [{$ref: '#/$defs/zips'}, {type: array, items: {}}], enum: [[1]]}", "[[1]]}"),
+        ("{anyOf: [{type: string}, {$ref: '#/$defs/either/anyOf/0'}], enum: [1]}", "[1]}"),
         ("{$ref: '#/$defs/count', default: 01}", '"default": 1}'),
         ("{oneOf: [{type: string}, {const: 01}]}", '{"const": 1}]}'),
         ("{anyOf: [{$ref: '#/$defs/zip'}, {$ref: '#/$defs/count'}], enum: [01]}", '"enum": [1]}'),

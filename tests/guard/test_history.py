@@ -226,6 +226,15 @@ def test_one_conversation_never_changes_another(gemini, written, key):
     assert calls_in(gemini.requests[-1]) == [("t", {key: "a"})]
 
 
+def test_each_call_of_a_signed_turn_goes_back_as_it_was_written(gemini):
+    calls = [{"functionCall": {"name": "default_api.t", "args": {"a": a}}} for a in "123"]
+    gemini.script(chunk({**calls[0], "thoughtSignature": "c2ln"}, *calls[1:]))
+    chat = gemini.guarded().chats.create(model="m", config=config(tool(obj("a"))))
+    for message in ("go", "again"):
+        chat.send_message(message)
+    assert calls_in(gemini.requests[-1]) == [("default_api.t", {"a": a}) for a in "123"]
+
+
 @pytest.mark.parametrize("prefix", ["default_api:", "default_api."])
 @pytest.mark.parametrize(("policy", "key"), [({}, "to"), ({"rename": {"to": "to_"}}, "to_")])
 def test_a_name_with_the_models_prefix_is_understood(gemini, logs, prefix, policy, key):

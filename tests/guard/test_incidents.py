@@ -167,6 +167,7 @@ RESULT = {
     "Set-Cookie": ["s3cr3t"],
     "id_token": "s3cr3t",
     "page_token": "kept",
+    "valid_tokens": ["kept"],
 }
 EXTRA_BODY = {
     "api_key": "s3cr3t",
@@ -201,6 +202,7 @@ def test_no_key_or_signed_address_is_saved_and_the_rest_is_sent_again(gemini, tm
         "Set-Cookie": ["***"],
         "id_token": "***",
         "page_token": "kept",
+        "valid_tokens": ["kept"],
     }
     assert (sent["gateway"], "api_key" in sent) == ({"region": "eu"}, False)
     assert sent["generationConfig"]["responseJsonSchema"] == schema

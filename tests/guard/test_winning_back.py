@@ -220,14 +220,15 @@ ESSAY = "An essay on mail.\n"
     [
         ("default_api.mail(to_addr='bo')", GOOD, ESSAY),
         ("<ctrl42>call:default_api:mail{to_addr:bo}", GOOD, ESSAY),
-        ("```tool_code\nmail(to_addr='bo')\n```", ["Sending.", GOOD], ESSAY + "Sending."),
-        ("default_api.mail()", [ESSAY, GOOD], ESSAY),
+        ("```tool_code\nmail(to_addr='bo')\n```", ["Sent.", GOOD], ESSAY + "Sent."),
+        ("default_api.mail()", ["An essay on mail:", GOOD], "An essay on mail:"),
         ("default_api.mail()", "The essay, in other words.", "The essay, in other words."),
-        ("default_api.mail()", "Sorry.", ESSAY + "default_api.mail()"),
+        ("default_api.mail()", "Sorry.", ESSAY + "Sorry."),
     ],
 )
-def test_the_prose_before_a_leak_is_not_lost(gemini, api, leak, retry, text):
-    gemini.script(ESSAY + leak, retry)
+@pytest.mark.parametrize("leaks", [1, 2])
+def test_the_prose_before_a_leak_is_not_lost(gemini, api, leak, retry, text, leaks):
+    gemini.script(*[ESSAY + leak] * leaks, retry)
     client = gemini.guarded()
     if api == "create":
         steps = client.interactions.create(**INTERACTION).steps

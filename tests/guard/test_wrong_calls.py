@@ -114,11 +114,11 @@ def test_a_retry_that_leaves_out_a_good_call_leaves_the_wrong_one_to_automatic_c
 
 def test_a_wrong_call_does_not_hide_a_streams_error_from_automatic_calling(gemini):
     wrong = Call("pay", WRONG_PAYMENTS[1])
-    first = [chunk(part(PAY)), chunk(part(wrong)), {"error": {"code": 503, "message": "Busy."}}]
-    payments = Payments(gemini, True, first)
+    first = [chunk("A", part(PAY)), chunk("B", part(wrong)), {"error": {"code": 503}}]
+    payments, shown = Payments(gemini, True, first), []
     with pytest.raises(errors.ServerError):
-        payments.say()
-    assert payments.paid == []
+        shown.extend(payments.chat.send_message_stream("go"))
+    assert (payments.paid, text_of(shown)) == ([], "AB")
 
 
 @pytest.mark.parametrize("api", ["generate", "generate stream", "create"])

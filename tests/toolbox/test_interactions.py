@@ -103,6 +103,8 @@ def test_a_call_that_a_failed_stream_left_without_arguments_does_not_run(end):
     for calls in (events, [events[0].step]):
         with pytest.raises(ValueError, match="not whole"):
             toolbox.respond(calls)
+    later = {"event_type": "step.start", "index": 1, "step": {"type": "model_output"}}
+    assert toolbox.respond([*events[:2], later, end]) == [result({})]
 
 
 def test_a_call_whose_arguments_are_yet_to_come_does_not_run(gemini):
@@ -300,6 +302,9 @@ def test_a_tool_that_a_step_has_removed_is_no_longer_offered(gemini, changes, na
         answer = interactions.create(input=steps or "go", **request)
         request["previous_interaction_id"] = answer.id
     assert (answer.steps[0].name, answer.steps[0].arguments) == (name, {"from": "a"})
+    gemini.script(Call("send", {"from_": "a"}))
+    removal = {"type": "system_input", "removed_tools": [send]}
+    assert interactions.create(model="m", input=[removal], tools=[send]).steps[0].name == "send"
 
 
 @needs_search

@@ -27,7 +27,7 @@ SENDERS = (
     *("generate_content", "generate_content_stream"),
     *("_generate_content", "_generate_content_stream"),
 )
-_PASSING = (401, 403, 404, 408, 429, 502, 503, 504)  # errors that say nothing about what was sent
+_PASSING = (401, 408, 429, 502, 503, 504)  # errors that say nothing about what was sent
 _MOST_FAILURES = 2
 LEFT_OUT = "This call was made and had a result, which could not be sent. Do not make it again."
 
@@ -49,7 +49,7 @@ def record_history(guard: Guard, method: Callable[..., Any], *args: Any, **kwarg
         if kwargs["is_valid"]:
             results.forget()
         else:
-            results.has_failed = True
+            results.note_unrecorded_turn(is_silent=bool(kwargs.get("model_output")))
     return method(*args, **kwargs)
 
 
@@ -74,6 +74,7 @@ class _UnrecordedResults:
 
     A result may itself be why its request fails, as when it is too large. So once two messages with
     it have been rejected, blocked or met with silence, a note that there was one takes its place.
+    If a message with that note is rejected or blocked too, all is given up.
     """
 
     def __init__(self) -> None:
@@ -85,17 +86,22 @@ class _UnrecordedResults:
         self._contents: list[types.Content] = []
         self._failures, self.has_failed = 0, False
 
+    def note_unrecorded_turn(self, *, is_silent: bool) -> None:
+        """Count a turn that was blocked or silent. Silence alone never costs the note."""
+        self.has_failed |= not (is_silent and self._failures >= _MOST_FAILURES)
+
     def put_back(self, histories: tuple[list[Any], ...], message: Any) -> None:
         """Add them to the histories, less the results that the next message brings itself."""
         self._histories = histories
         self._failures, self.has_failed = self._failures + self.has_failed, False
-        contents = _less_what_is_in(message, self._contents)
+        is_given_up = self._failures > _MOST_FAILURES or not self._endings
+        contents = [] if is_given_up else _less_what_is_in(message, self._contents)
         if contents and self._failures >= _MOST_FAILURES:
-            results = [part for part in contents[-1].parts or () if part.function_response]
+            results = filter(None, (part.function_response for part in contents[-1].parts or ()))
             contents[-1] = types.Content(role="user", parts=list(map(_left_out, results)))
         for history, ending in zip(histories, self._endings, strict=False):
             ending.follow_with(history, contents)
-        if not self._endings:
+        if is_given_up:
             self.forget()
 
     def send(self, send: Callable[..., Any], instance: object, args: Any, kwargs: Any) -> Any:
@@ -141,28 +147,20 @@ def _as_json(content: types.Content) -> types.Content:
     """A content whose results have a `Decimal`, a `date` and the like as JSON has them."""
 
     def converted(part: types.Part) -> types.Part:
-        if not part.function_response:
+        if not (result := part.function_response):
             return part
         try:
-            value = part.function_response.response
-            return _with(
-                part, response=pydantic_core.to_jsonable_python(value, bytes_mode="base64")
-            )
+            value = pydantic_core.to_jsonable_python(result.response, bytes_mode="base64")
         except ValueError:
-            return _left_out(part)
+            return _left_out(result)
+        return types.Part(function_response=result.model_copy(update={"response": value}))
 
     return content.model_copy(update={"parts": list(map(converted, content.parts or ()))})
 
 
-def _left_out(part: types.Part) -> types.Part:
-    return _with(part, response={"note": LEFT_OUT}, parts=None)
-
-
-def _with(part: types.Part, **fields: Any) -> types.Part:
-    """A part with a result, some of whose fields are replaced."""
-    assert part.function_response
-    result = part.function_response.model_copy(update=fields)
-    return part.model_copy(update={"function_response": result})
+def _left_out(result: types.FunctionResponse) -> types.Part:
+    note = types.FunctionResponse(id=result.id, name=result.name, response={"note": LEFT_OUT})
+    return types.Part(function_response=note)
 
 
 def _has_results(content: Any) -> bool:

@@ -43,7 +43,7 @@ def after_attempts(followed: list[Attempt], retry: Attempt) -> list[Json]:
     earlier: list[Json] = []
     for number, attempt in enumerate(followed):
         chunks = _without_repeats(attempt, followed[:number])
-        earlier += (edit(chunk, ("candidates",), _less_calls_and_end) for chunk in chunks)
+        earlier += without_calls(chunks)
     chunks = _without_repeats(retry, followed)
     if retry.reply.is_stream:
         return folded([*filter(_has_parts, earlier), *chunks])
@@ -87,6 +87,10 @@ def _without_repeats(attempt: Attempt, before: list[Attempt]) -> list[Json]:
         edit(chunk, ("candidates",), lambda c: _with_parts(c, shortened))
         for chunk in attempt.chunks
     ]
+
+
+def without_calls(chunks: list[Json]) -> list[Json]:
+    return [edit(chunk, ("candidates",), _less_calls_and_end) for chunk in chunks]
 
 
 def _less_calls_and_end(candidate: Json) -> Json:

@@ -164,6 +164,13 @@ class GenerateExchange(JudgedExchange):
         can_be_kept = reply.is_stream and reply.calls and shown is not State.BROKEN
         return editing.folded(held) if can_be_kept else held
 
+    def _chunks_if_failed(self, held: list[Json]) -> list[Json]:
+        """Automatic calling gets no call if one is wrong, since its `KeyError` hides the error."""
+        first = self._first
+        would_raise = any(map(first.needs_another_name, first.wrong_calls()))
+        is_hidden = would_raise and first.sent.expectation.is_automatic
+        return editing.without_calls(held) if is_hidden else held
+
     def _with_usage(self, chunks: list[Json], usage: Json) -> list[Json]:
         *earlier, last = chunks or editing.folded([{}])
         return [*earlier, {**last, "usageMetadata": usage}]

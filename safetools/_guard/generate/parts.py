@@ -36,9 +36,10 @@ def _write(call: Json, before: FunctionCall, after: FunctionCall) -> Json:
     return call
 
 
-def _identity(part: Json, call: Json, context: int) -> CallIdentity:
-    signature = get(part, "thoughtSignature")
-    return CallIdentity(call.get("id"), signature and token_key(signature), context)
+def _identity(part: Json, call: Json, context: int, before: CallIdentity) -> CallIdentity:
+    """The identity of a call. `before` is that of the one before it in its turn."""
+    signature, turn = get(part, "thoughtSignature"), before.signature or before.turn
+    return CallIdentity(call.get("id"), signature and token_key(signature), context, turn)
 
 
 def _context_after(context: int, content: Json) -> int:
@@ -59,11 +60,13 @@ class HistoryParts:
         self._calls = EarlierCalls(scope)
         self._context = 0
         self._role: Any = None
+        self._latest = CallIdentity()
         self._name: Any = None  # the later pieces of a streamed call do not repeat its name
 
     def content(self, content: Json) -> Any:
         if content.get("role") in MODEL_ROLES and self._role not in MODEL_ROLES:
             self._calls.begin_model_turn()
+            self._latest = CallIdentity()
         self._context, self._role = _context_after(self._context, content), content.get("role")
         return edit(content, ("parts",), self._part)
 
@@ -71,8 +74,9 @@ class HistoryParts:
         for key, value in part.items():
             if key in _CALL_KEYS and isinstance(value, dict):
                 call, self._name = value, value.get("name") or self._name
-                given, identity = _read(call, self._name), _identity(part, call, self._context)
-                written = self._calls.call(given, identity, is_piece=not call.get("name"))
+                given = _read(call, self._name)
+                self._latest = _identity(part, call, self._context, self._latest)
+                written = self._calls.call(given, self._latest, is_piece=not call.get("name"))
                 edited = _write(call, given, written)
             elif key in _RESULT_KEYS and isinstance(value, dict):
                 edited = self.result(value)
@@ -93,6 +97,7 @@ class AnswerParts:
         self._scope = scope
         self.open_call: tuple[Any, bool] = (None, False)  # the latest name; whether more follows
         self._contents = contents
+        self._latest = CallIdentity()
         self._streamed: dict[tuple[Step, ...], Step] = {}
         self._handed_on_as: Any = None  # the name of the open call
         self.is_not_made: IsNotMade = lambda key: False
@@ -117,11 +122,9 @@ class AnswerParts:
         name = name or self.open_call[0]
         self.open_call = name, bool(get(call, "willContinue"))
         written = _read(call, name)
-        identity, is_not_made = (
-            _identity(part or {}, call, self._context),
-            self.is_not_made(id(call)),
-        )
-        given = self._scope.receive(written, identity, is_not_made=is_not_made)
+        self._latest = _identity(part or {}, call, self._context, self._latest)
+        is_not_made = self.is_not_made(id(call))
+        given = self._scope.receive(written, self._latest, is_not_made=is_not_made)
         if written.paths and given is not written and not is_not_made:
             self._refuse_two_spellings(written, given)
         if is_not_made and given.name != self._handed_on_as:  # its first piece may have gone on

@@ -17,8 +17,7 @@ _SCHEMA_FIELDS = ("responseSchema", "responseJsonSchema", "schema")
 def expectation(request: Json, *, is_automatic: bool = False) -> Expectation:
     contents = request.get("contents")
     last = contents[-1] if isinstance(contents, list) and contents else None
-    follows_results = bool(each(last, "parts", "functionResponse"))
-    expected = Expectation(is_automatic=is_automatic, follows_results=follows_results)
+    expected = Expectation(follows_results=bool(each(last, "parts", "functionResponse")))
     if choice := get(request, "toolConfig", "functionCallingConfig"):
         mode, names = get(choice, "mode"), listed(get(choice, "allowedFunctionNames"))
         mode = mode.upper() if isinstance(mode, str) else None
@@ -34,6 +33,13 @@ def expectation(request: Json, *, is_automatic: bool = False) -> Expectation:
             candidates=max(count, 1) if isinstance(count, int) else 1,
             is_deterministic=get(config, "temperature") == 0 or get(config, "seed") is not None,
         )
+    # A chat also leaves the SDK's tag on requests that it has no function to run for.
+    if (
+        is_automatic
+        and not expected.streams_arguments
+        and any(get(tool, "functionDeclarations") for tool in each(request, "tools"))
+    ):
+        expected = expected._replace(is_automatic=True)
     return expected
 
 

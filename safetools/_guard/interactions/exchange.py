@@ -93,7 +93,8 @@ class InteractionExchange(JudgedExchange):
 
         `tools` hold for one interaction (https://ai.google.dev/gemini-api/docs/interactions), but
         a model that is given none may go on calling the earlier ones. Tools that a step has added
-        stay, as the step does, until another removes them.
+        stay, as the step does, until another removes them. Whether that also removes one which
+        `tools` lists is not documented, so such a tool counts as offered.
         """
         memory, previous_id = self.guard.memory, body.get("previous_interaction_id")
         earlier, added = recall_conversation(memory, interaction_id or previous_id)
@@ -103,13 +104,15 @@ class InteractionExchange(JudgedExchange):
             self._added = self._added.over(UNSEEN)  # another worker may have seen it find some
         offered = self._added.over(self._declared)
         if not body.get("tools"):
-            offered = offered.over(memory.recall("interaction", interaction_id or previous_id))
+            offered = offered.over(
+                memory.recall("interaction", interaction_id or previous_id).less(removed)
+            )
         offered = offered.over(memory.recall("cache", body.get("cached_content")))
         if body.get("agent") and not self._declared.tools:  # its own may be the toolbox's
             offered = offered.over(UNSEEN)
         if body.get("agent") or body.get("environment"):
             offered = offered.beside(OtherTools(has_unlisted_names=True, has_effects=True))
-        return Scope(self.guard, offered.less(removed), earlier.over(self._removed))
+        return Scope(self.guard, offered, earlier.over(self._removed))
 
     def _declare(self, holder: Json, field: str) -> Any:
         if not (tools := tools_in(holder, field)):

@@ -100,11 +100,12 @@ def note_event(reply: Reply, event: Json) -> None:
                 reply.candidates["0"] = Transcript(finish_reason=reply.first.finish_reason)
             note_interaction(reply, {"status": "completed", **next(iter(each(interaction)), {})})
             if get(interaction, "status") in ("failed", "incomplete"):
-                _doubt_the_last_call(reply)
+                _doubt_the_last_step(reply)
         case "error":
             note_error(reply, next(iter(each(event, "error")), {}))
-            _doubt_the_last_call(reply)
+            _doubt_the_last_step(reply)
         case "step.start":
+            reply.latest_step = index
             for step in each(event, "step"):
                 _note_step(reply, step, index, is_closed=False)
         case "step.delta" if get(event, "delta", "type") == "arguments_delta":
@@ -119,9 +120,9 @@ def note_event(reply: Reply, event: Json) -> None:
             _note_step(reply, {**event, "type": event.get("event_type")})
 
 
-def _doubt_the_last_call(reply: Reply) -> None:
+def _doubt_the_last_step(reply: Reply) -> None:
     """In a stream that fails, a call with no arguments may have been stopped before they came."""
-    for call in reply.first.calls[-1:]:
+    if call := reply.first.call_at.get(reply.latest_step):
         call.is_closed = call.is_closed and bool(call.args)
 
 

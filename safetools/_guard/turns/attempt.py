@@ -97,7 +97,10 @@ class Attempt:
 
     @property
     def prose_before_its_leak(self) -> str:
-        is_leaked = self.outcome.kind.name == "leaked"
+        kind, turn = self.outcome
+        is_leaked = (
+            kind.name == "leaked" and not turn.said.has_used_builtin
+        )  # whose code is no prose
         return prose_before_a_leak(self.text, self.scope.callable_tools) if is_leaked else ""
 
     @lazy

@@ -74,8 +74,6 @@ def objection_to(retry: Attempt, lost: list[Attempt], shown: State, past: Past) 
         return "its retry left out a good call"
     if retry.outcome.kind.name != "called" and not _can_be_followed_by_text(lost, shown):
         return "the text of its retry could not follow its own"
-    if not retry.reply.calls and len(retry.text) < len(lost[0].prose_before_its_leak.strip()):
-        return "its retry said less than it had"
     for kind, turn in (one.outcome for one in lost):
         meant = retry.scope.called(turn.named_tool) if kind.name == "malformed" else None
         for call in () if turn.has_wrong_call else retry.reply.calls:

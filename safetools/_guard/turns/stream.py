@@ -35,16 +35,9 @@ class Stream:
         self._held.append((chunk, leads_to))
         return [] if must_hold else self._release()
 
-    def end(self, *, has_failed: bool = False) -> list[Json]:
-        """The chunks that were still held.
-
-        Before an error, automatic calling gets no call if one is wrong. Its `KeyError` would hide
-        that error from a caller who is ready for it.
-        """
-        attempt, self.state = self._attempt, State.OVER
-        is_hidden = has_failed and attempt.sent.expectation.is_automatic
-        if is_hidden and any(map(attempt.needs_another_name, attempt.wrong_calls())):
-            self._held = [held for held in self._held if held[1] is not State.HANDING_ON]
+    def end(self) -> list[Json]:
+        """The chunks that were still held."""
+        self.state = State.OVER
         return self._release()
 
     def _release(self) -> list[Json]:
