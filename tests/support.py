@@ -228,6 +228,23 @@ class _Body(httpx.SyncByteStream, httpx.AsyncByteStream):
 
 
 @functools.cache
+def marks_automatic_calling():
+    """Whether the SDK says in a header that its automatic calling sends a request."""
+    headers = []
+
+    def pay() -> str:
+        return "receipt"
+
+    def handle(request):
+        headers.append(request.headers["x-goog-api-client"])
+        return httpx.Response(200, json=chunk("Hello.", finishReason="STOP"))
+
+    with genai.Client(api_key="k", http_options=mock_options(handle)) as client:
+        client.chats.create(model="m", config={"tools": [pay]}).send_message("go")
+    return "+afc" in headers[0]
+
+
+@functools.cache
 def follows_streamed_calls():
     """Whether the SDK's automatic calling sees a call that is not in a stream's last chunk."""
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from safetools import GuardedClient
 
-from support import IS_OLD_SDK, follows_streamed_calls
+from support import IS_OLD_SDK, follows_streamed_calls, marks_automatic_calling
 from tasks import OFFERED, SLIPS, Plan, Step, Task
 
 # Few targets, so that a plan often polls one or pages through several.
@@ -77,6 +77,8 @@ def compare(caller, stream, plan, is_async):
         assert caller == "automatic" and "not_made_" in str(ours.error)
         assert plain.error or harmful
         is_won_back = not (plan.failures or plan.redoes_only_wrong_calls)
+        if not marks_automatic_calling():  # so the guard keeps a spare key that a retry drops
+            is_won_back &= all(step.slip != "spare key" for step in steps)
         assert not is_won_back or any(step.slip and step.times > 2 for step in steps)
         return
     assert ours.ran == meant

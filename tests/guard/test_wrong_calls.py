@@ -35,6 +35,7 @@ from support import (
     chunk,
     config,
     events,
+    marks_automatic_calling,
     obj,
     posts,
     results,
@@ -110,6 +111,24 @@ def test_a_retry_that_leaves_out_a_good_call_leaves_the_wrong_one_to_automatic_c
     first = [chunk(part(PAY)), chunk(part(Call("pay", {"amont": 6})), finishReason="STOP")]
     payments = Payments(gemini, True, first, *[Call("pay", {"amount": 6})] * 2, "Paid.")
     assert (text_of(payments.say()), payments.paid) == ("Paid.", [5, 6])
+
+
+@streams
+@pytest.mark.parametrize(("spare", "again"), [({"why": "so"}, {}), ({}, {"why": "so"})])
+def test_automatic_calling_takes_a_retry_that_differs_in_a_spare_key(gemini, stream, spare, again):
+    if not marks_automatic_calling():
+        pytest.skip("this google-genai does not say which requests are of its automatic calling")
+    first = [Call("pay", PAY.args | spare), Call("pay", WRONG_PAYMENTS[1])]
+    retry = [Call("pay", PAY.args | again), Call("pay", {"amount": 6})]
+    payments = Payments(gemini, stream, first, retry, "Paid.")
+    assert (text_of(payments.say()), payments.paid) == ("Paid.", [5, 6])
+
+
+def test_a_chat_with_a_loop_of_its_own_keeps_a_spare_key_that_the_retry_drops(gemini):
+    spare = Call(GOOD.name, GOOD.args | {"why": "so"})
+    gemini.script([spare, RISKY], [GOOD, Call("purge", {"dry_run": "yes"})])
+    chat = gemini.guarded().chats.create(model="m", config=config(MAIL, PURGE))
+    assert calls_in([chat.send_message("go")]) == [spare, not_made(RISKY)]
 
 
 def test_a_wrong_call_does_not_hide_a_streams_error_from_automatic_calling(gemini):

@@ -139,9 +139,19 @@ def _good_calls(attempt: Attempt) -> Counter[Hashable]:
     """The calls that a caller would run, in a form that can be compared."""
     good = (call for call in attempt.reply.first.calls if call.is_whole and not call.fault)
     return Counter(
-        (normalised(attempt.scope, call.name, call.arguments), _streamed_values(call))
+        (normalised(attempt.scope, call.name, _usable(call, attempt)), _streamed_values(call))
         for call in good
     )
+
+
+def _usable(call: BegunCall, attempt: Attempt) -> object:
+    """The arguments that the caller can use. Automatic calling gives a function no spare key."""
+    tool, args = attempt.scope.called(call.name), call.arguments
+    if not (attempt.sent.expectation.is_automatic and tool and isinstance(args, dict)):
+        return args
+    if tool.outlines and tool.outlines.root.admits_others:
+        return args
+    return {key: value for key, value in args.items() if key in tool.declared_keys}
 
 
 def _streamed_values(call: BegunCall) -> Hashable:
