@@ -31,7 +31,7 @@ from histories import (
     result,
     user,
 )
-from support import events, httpx, mock_options, recorded, run, sync
+from support import IS_OLD_SDK, events, httpx, mock_options, recorded, run, sync
 
 STAND_IN = "skip_thought_signature_validator"
 
@@ -355,7 +355,7 @@ def test_mends_stay_inside_the_callers_timeout(monkeypatch, seconds, timeouts):
     assert seen == timeouts
 
 
-def test_a_mended_request_leaves_no_more_for_the_collector_than_two_served_ones(gemini):
+def test_a_mended_request_leaves_no_more_for_the_collector_than_a_served_one(gemini):
     def kept(contents):
         gemini.script("Served.")
         gc.collect()
@@ -376,7 +376,7 @@ def test_a_mended_request_leaves_no_more_for_the_collector_than_two_served_ones(
     )
     kept([GO])
     # On an older SDK, httpx itself leaves the bytes of each request, and a mend makes two.
-    served = kept([large, GO]) + kept([large, GO])
+    served = sum(kept([large, GO]) for _ in range(2 if IS_OLD_SDK else 1))
     assert kept([large, *history("tool-role")]) < served + 1_000_000
 
 
