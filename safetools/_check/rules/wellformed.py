@@ -136,8 +136,10 @@ def _bound_for(end: str, node: Node) -> str | None:
 
 def _types_with_branches(node: Node) -> list[str]:
     """The types that a node declares, or else those of its branches, if each declares some."""
+    if own := node.types:
+        return own
     branches = [each.types for each in node.under("anyOf", "oneOf")]
-    return node.types or [name for types in branches for name in types if all(branches)]
+    return [name for types in branches for name in types] if all(branches) else []
 
 
 @part_of("malformed-schema")

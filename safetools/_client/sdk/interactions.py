@@ -80,11 +80,8 @@ def _with_arguments(steps: Any) -> Any:
     def whole(step: Any) -> Any:
         fields = members(step) or {}
         call = None if fields.get("arguments") else fields.get(STREAMED)
-        return (
-            step.model_copy(update={"arguments": call.arguments})
-            if call and call.arguments
-            else step
-        )
+        arguments = call and call.arguments
+        return step.model_copy(update={"arguments": arguments}) if arguments else step
 
     has_any = isinstance(steps, list) and any(STREAMED in (members(one) or ()) for one in steps)
     return list(map(whole, steps)) if has_any else steps
@@ -103,13 +100,12 @@ def _with_whole_calls(guard: Guard, stream: Any) -> Any:
     reply = Reply()
 
     def note(event: Any) -> None:
-        if isinstance(event, pydantic.BaseModel):
-            note_event(reply, fields := event.model_dump(warnings=False))
-            if (
-                get(fields, "step", "type") == "function_call"
-                and fields["event_type"] == "step.start"
-            ):
-                vars(vars(event)["step"])[STREAMED] = reply.first.calls[-1]
+        if not isinstance(event, pydantic.BaseModel):
+            return
+        fields = event.model_dump(warnings=False)
+        note_event(reply, fields)
+        if get(fields, "step", "type") == "function_call" and fields["event_type"] == "step.start":
+            vars(vars(event)["step"])[STREAMED] = reply.first.calls[-1]
 
     def noted(event: Any) -> Any:
         with guard.logging_errors_if_observing():

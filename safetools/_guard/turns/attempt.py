@@ -98,10 +98,9 @@ class Attempt:
     @property
     def prose_before_its_leak(self) -> str:
         kind, turn = self.outcome
-        is_leaked = (
-            kind.name == "leaked" and not turn.said.has_used_builtin
-        )  # whose code is no prose
-        return prose_before_a_leak(self.text, self.scope.callable_tools) if is_leaked else ""
+        if kind.name != "leaked" or turn.said.has_used_builtin:  # a built-in's code is no prose
+            return ""
+        return prose_before_a_leak(self.text, self.scope.callable_tools)
 
     @lazy
     def _final_verdict(self) -> Verdict | None:
